@@ -1,0 +1,90 @@
+// Secrecy as a type: these values cannot be branched on or used as an index, and the only way
+// out is a declassify that states its reason.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace teems {
+
+using Bytes = std::span<uint8_t>;
+using ConstBytes = std::span<const uint8_t>;
+
+// No-ops in the product. The audit links its own, which tell a taint tracker what is secret.
+void mark_secret(const void* data, size_t size);
+void mark_public(const void* data, size_t size);
+
+// Hides a value's origin from the optimiser, which would otherwise turn masks back into branches.
+inline uint64_t opaque(uint64_t value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+class SecretWord {
+ public:
+  SecretWord() = default;
+  constexpr SecretWord(uint64_t value) : value_(value) {}  // NOLINT(*-explicit-*): hiding is safe.
+
+  // For constant-time primitives and for storing into secret memory only.
+  [[nodiscard]] constexpr uint64_t raw() const { return value_; }
+
+  friend SecretWord operator+(SecretWord a, SecretWord b) { return a.value_ + b.value_; }
+  friend SecretWord operator-(SecretWord a, SecretWord b) { return a.value_ - b.value_; }
+  friend SecretWord operator*(SecretWord a, SecretWord b) { return a.value_ * b.value_; }
+  friend SecretWord operator&(SecretWord a, SecretWord b) { return a.value_ & b.value_; }
+  friend SecretWord operator|(SecretWord a, SecretWord b) { return a.value_ | b.value_; }
+  friend SecretWord operator^(SecretWord a, SecretWord b) { return a.value_ ^ b.value_; }
+  friend SecretWord operator<<(SecretWord a, unsigned bits) { return a.value_ << bits; }
+  friend SecretWord operator>>(SecretWord a, unsigned bits) { return a.value_ >> bits; }
+
+ private:
+  uint64_t value_;
+};
+
+class SecretBit {
+ public:
+  SecretBit() = default;
+  static SecretBit lowest_of(SecretWord word) { return SecretBit(opaque(0 - (word.raw() & 1))); }
+
+  [[nodiscard]] SecretWord mask() const { return mask_; }
+  [[nodiscard]] SecretWord as_word() const { return mask_ & 1; }
+
+  friend SecretBit operator&(SecretBit a, SecretBit b) { return SecretBit(a.mask_ & b.mask_); }
+  friend SecretBit operator|(SecretBit a, SecretBit b) { return SecretBit(a.mask_ | b.mask_); }
+  friend SecretBit operator!(SecretBit a) { return SecretBit(~a.mask_); }
+
+ private:
+  explicit SecretBit(uint64_t mask) : mask_(mask) {}
+  uint64_t mask_;  // All ones or all zeros.
+};
+
+inline SecretBit nonzero(SecretWord a) { return SecretBit::lowest_of((a | (0 - a)) >> 63U); }
+inline SecretBit equal(SecretWord a, SecretWord b) { return !nonzero(a ^ b); }
+inline SecretBit less(SecretWord a, SecretWord b) {
+  return SecretBit::lowest_of((a ^ ((a ^ b) | ((a - b) ^ b))) >> 63U);
+}
+inline SecretWord select(SecretBit condition, SecretWord if_set, SecretWord otherwise) {
+  return otherwise ^ (condition.mask() & (if_set ^ otherwise));
+}
+
+// Reveals: the length, which both must share.
+inline SecretBit equal_bytes(ConstBytes a, ConstBytes b) {
+  uint8_t difference = 0;
+  for (size_t i = 0; i < a.size(); i++) difference |= a[i] ^ b[i];
+  return !nonzero(difference);
+}
+
+inline uint64_t declassify(SecretWord word, const char* /*reason*/) {
+  uint64_t value = word.raw();
+  mark_public(&value, sizeof value);
+  return value;
+}
+inline bool declassify(SecretBit bit, const char* reason) {
+  return declassify(bit.mask(), reason) != 0;
+}
+inline void declassify(ConstBytes bytes, const char* /*reason*/) {
+  mark_public(bytes.data(), bytes.size());
+}
+
+}  // namespace teems

@@ -1,0 +1,27 @@
+// Untrusted: what this CPU offers, and what the environment asks for.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "crypto/crypto.hpp"
+#include "oblivious/oblivious.hpp"
+
+namespace teems::platform {
+
+// A set of crypto::CpuFeature.
+uint32_t cpu_features();
+
+// What can run here, best first.
+std::vector<oblivious::Simd> available_simd();
+std::vector<crypto::Provider> available_crypto();
+
+const char* name_of(oblivious::Simd simd);
+const char* name_of(crypto::Provider provider);
+
+// The best, unless TEEMS_SIMD or TEEMS_CRYPTO names another; read at every call. Throws
+// std::invalid_argument for one that is unknown or cannot run here.
+oblivious::Simd chosen_simd();
+crypto::Provider chosen_crypto();
+
+}  // namespace teems::platform
