@@ -1,0 +1,20 @@
+# Gives teems_trusted its crypto providers: OpenSSL always, and the faster one where it can.
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+target_compile_definitions(teems_trusted PRIVATE TEEMS_WITH_OPENSSL)
+target_link_libraries(teems_trusted PUBLIC OpenSSL::Crypto)
+
+if(TEEMS_IPSEC_MB)
+  find_library(IPSEC_MB_LIBRARY libIPSec_MB.a)
+  find_library(BEARSSL_LIBRARY libbearssl.a)
+  find_path(IPSEC_MB_HEADERS intel-ipsec-mb.h)
+  find_path(BEARSSL_HEADERS bearssl.h PATH_SUFFIXES bearssl)
+endif()
+
+if(TEEMS_IPSEC_MB AND IPSEC_MB_LIBRARY AND BEARSSL_LIBRARY AND IPSEC_MB_HEADERS AND BEARSSL_HEADERS)
+  message(STATUS "Crypto providers: ipsec-mb, openssl")
+  target_compile_definitions(teems_trusted PRIVATE TEEMS_WITH_IPSEC_MB)
+  target_include_directories(teems_trusted SYSTEM PRIVATE ${IPSEC_MB_HEADERS} ${BEARSSL_HEADERS})
+  target_link_libraries(teems_trusted PUBLIC ${IPSEC_MB_LIBRARY} ${BEARSSL_LIBRARY})
+else()
+  message(STATUS "Crypto providers: openssl")
+endif()
