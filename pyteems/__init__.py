@@ -1,0 +1,37 @@
+"""TEEMS: messaging that hides who talks to whom."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyteems._errors import TeemsError as TeemsError
+    from pyteems._params import Params as Params
+    from pyteems._simulation import Frame as Frame
+    from pyteems._simulation import Message as Message
+    from pyteems._simulation import Simulation as Simulation
+    from pyteems._simulation import Token as Token
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that a server process loads no analysis library.
+_HOMES = {
+    "TeemsError": "_errors",
+    "Params": "_params",
+    "Frame": "_simulation",
+    "Message": "_simulation",
+    "Simulation": "_simulation",
+    "Token": "_simulation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name == "oblivious":
+        return import_module("pyteems.oblivious")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pyteems' has no attribute {name!r}")
+    return getattr(import_module(f"pyteems.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "oblivious"]

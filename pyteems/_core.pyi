@@ -1,0 +1,199 @@
+"""The C++ core. Every call that can take long releases the GIL."""
+
+import enum
+from typing import final
+
+from typing_extensions import Buffer
+
+class EnclaveError(Exception):
+    """An ECALL was refused. The message is a sentence."""
+
+class LinkError(EnclaveError):
+    """What came over this link is of no use. Disconnect it; the enclave goes on."""
+
+class AbortError(EnclaveError):
+    """A peer's frame failed. The enclave does no more work, and has to be opened anew."""
+
+def simd() -> str:
+    """The path that new enclaves take. ValueError if TEEMS_SIMD names one that cannot run."""
+
+def crypto() -> str:
+    """The provider that new native enclaves take, likewise under TEEMS_CRYPTO."""
+
+def available_simd() -> list[str]: ...
+def available_crypto() -> list[str]: ...
+
+@final
+class Plan:
+    """Sizes for one server. All servers of a fleet have the same."""
+
+    memory_bytes: int
+    max_clients: int  # On the fullest home server.
+    client_links: int  # Links M … M + client_links − 1 are for clients.
+    max_frame_bytes: int  # With its header. Buffers for feed and drain need at least this.
+    max_client_frame_bytes: int  # The largest that a link with one client sends.
+    bundle_bytes: int  # Sealed, as are the next four.
+    mailbox_bytes: int
+    state_bytes: int
+    parcel_bytes: int  # A whole frame.
+    folded_bytes: int  # A whole frame.
+    bucket_rows: int
+    column_items: int
+    def mailbox_stream_bytes(self, clients: int) -> int:
+        """All the mailbox frames of one epoch, on a link with this many clients."""
+
+def plan(params: bytes) -> Plan: ...
+
+class Stage(enum.Enum):
+    """What an enclave waits for. Those from 16 up are rounds, and the kinds of their frames.
+
+    `work` leads from each to the next, skipping what the parameters do not need:
+    linking, hello, ingest, (`close_batch`) closed, admit_*, verdict_*, deal, route,
+    storing, commit, release, ingest, …. The work that ends in `ingest` is the precomputation.
+    """
+
+    unopened = 0
+    unpinned = 1
+    linking = 2
+    ingest = 3
+    closed = 4
+    storing = 5
+    release = 6
+    aborted = 7
+    hello = 16
+    admit_spread = 17
+    admit_gather = 18
+    admit_shift = 19
+    admit_look = 20
+    verdict_shift = 21
+    verdict_gather = 22
+    verdict_spread = 23
+    deal = 24
+    route = 25
+    commit = 26
+
+@final
+class Progress:
+    """Public values only."""
+
+    stage: Stage
+    epoch: int  # The one that is open or running; before the first, the last one completed.
+    bundles: int  # Included in this epoch so far.
+    enrolled: int
+    awaited: int  # Peers that have yet to finish their handshake, or their part of this round.
+    first_awaited: int
+    unsent: int  # Peers that `drain` has more for.
+
+@final
+class Enclave:
+    """The ECALLs, with the threads that help in them. For one caller at a time.
+
+    Link i below M leads to server i. In `linking` and in each round, drain every peer's link and
+    feed what they send until `awaited` and `unsent` are 0, then call `work`.
+    """
+
+    def __init__(self, threads: int) -> None: ...
+    def open(
+        self, params: bytes, server: int, door_key: bytes, open_door: bool, state: bytes
+    ) -> None: ...
+    def report(self, target: bytes = b"") -> tuple[bytes, bytes]:
+        """The static key, and the platform's report that binds it, which natively is empty."""
+    def pin(self, keys: bytes) -> None:
+        """Takes all servers' static keys, joined in order."""
+    def connect(self, link: int) -> None:
+        """Starts a link afresh. To a lower-numbered peer, `drain` then has the handshake."""
+    def disconnect(self, link: int) -> None: ...
+    def feed(self, link: int, data: Buffer) -> int:
+        """Takes whole frames and returns their size.
+
+        It leaves a partial frame, and those that come too early: a peer's next round, or anything
+        from a client outside `ingest`. Offer them again after the next `work`.
+        """
+    def drain(self, link: int, out: Buffer) -> int:
+        """Writes the whole frames that are due and fit; 0 if none are.
+
+        A handshake or request that was fed has an answer, and in `release` an attached link has
+        its mailboxes. Those not drained by the next `work` are lost. Raises LinkError for a link
+        that a newer one has replaced.
+        """
+    def attached(self, link: int) -> tuple[int, int]:
+        """The first id and the number of the link's clients, which is 0 until it has joined."""
+    def close_batch(self) -> None: ...
+    def work(self) -> Stage:
+        """Computes up to the next stage. In `storing` it means that the host has stored."""
+    def progress(self) -> Progress: ...
+    def seal_state(self) -> bytes:
+        """In `storing`."""
+    def seal_parcels(self, start: int, out: Buffer) -> tuple[int, int]:
+        """In `storing`, writes the parcel frames of this server's enrolled clients while they fit.
+
+        Begins at its `start`-th id. Returns the bytes written, 0 at the end, and the next `start`.
+        """
+    def fold(self, parcels: Buffer) -> bytes:
+        """In `ingest`, folds one client's consecutive parcel frames; the first may be folded."""
+    def hidden_cpu_seconds(self) -> float:
+        """So far, the CPU time of parallel work that is off the critical path of T free cores."""
+    def close(self) -> None: ...
+
+@final
+class Tally:
+    """Summed over all the swarms of a fleet, sent = delivered + dropped + missing."""
+
+    sent: int
+    delivered: int
+    dropped: int
+    missing: int
+    wrong: int
+
+@final
+class Swarm:
+    """The simulated clients of some home servers, with one link to each of those that has any.
+
+    1. Drain and feed each link until `joined`.
+    2. Give every other swarm `export_tags` of each home.
+    3. Run `setup_epochs` epochs, which grant the tokens, then share `export_tokens` likewise.
+    4. Run `epochs` epochs of traffic.
+
+    In each epoch: `begin_epoch`, drain the bundles, and feed the mailboxes until `finished`.
+    Calls for different homes may run at once on different threads.
+    """
+
+    setup_epochs: int
+    def __init__(
+        self,
+        params: bytes,
+        keys: bytes,
+        invitations: dict[int, bytes],  # By home server, for all its clients.
+        traffic: str,
+        seed: int,
+        epochs: int,
+    ) -> None: ...
+    def feed(self, home: int, data: Buffer) -> int: ...
+    def drain(self, home: int, out: Buffer) -> int: ...
+    def joined(self, home: int) -> bool: ...
+    def export_tags(self, home: int) -> bytes: ...
+    def import_tags(self, home: int, tags: bytes) -> None: ...
+    def export_tokens(self, home: int) -> bytes: ...
+    def import_tokens(self, home: int, tokens: bytes) -> None: ...
+    def begin_epoch(self) -> None: ...
+    def finished(self, home: int) -> bool: ...
+    def tally(self) -> Tally:
+        """Of the present epoch."""
+
+TRAFFIC: tuple[str, ...]
+
+def swarm_bytes(params: bytes, homes: int, epochs: int) -> int:
+    """The memory of a swarm with this many home servers."""
+
+@final
+class Desk:
+    """The clients of one home server, whose plain bundles and mailboxes the caller handles."""
+
+    def __init__(self, params: bytes, keys: bytes, home: int, invitation: bytes) -> None: ...
+    def feed(self, data: Buffer) -> int: ...
+    def drain(self, out: Buffer) -> int: ...
+    def tag(self, offset: int) -> int: ...
+    def write(self, offset: int, at: int, data: bytes) -> None:
+        """Sets part of a client's next bundle, which is otherwise padding."""
+    def begin_epoch(self) -> None: ...
+    def mailbox(self, offset: int) -> bytes: ...

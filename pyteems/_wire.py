@@ -1,0 +1,37 @@
+"""The layouts of docs/protocol.md that Python reads and writes."""
+
+import enum
+import hashlib
+import struct
+
+VERSION = 1
+ANY_ID = 0xFFFFFFFF
+GCM_TAG_BYTES = 16
+TOKEN_BYTES = 32
+
+FRAME = struct.Struct("<BBHI")  # version, kind, server, length
+BATCH = struct.Struct("<QII")  # epoch, offset, count
+REQUEST = struct.Struct("<III4x16s16s")  # operation, first, count, invitation, proof
+REPLY = struct.Struct("<III4xQ")  # result, first, count, open epoch
+CREDENTIAL = struct.Struct("<16sQ")  # secret, tag
+CONTROL = struct.Struct("<QIBB2xQQ")  # saved epoch; holder + 1, slot, phase, tag, last epoch
+NOTICE = struct.Struct("<QQ16s32s")  # included, valid tokens, bundle's tag, granted token
+MESSAGE = struct.Struct("<IIQ")  # id + 1, body length, tag
+PARCEL = struct.Struct("<IIQQQQQ")  # client, folded, incarnation, serial, first, last, saved
+
+
+class Kind(enum.IntEnum):
+    """What a frame holds. The rounds between servers take their numbers from `_core.Stage`."""
+
+    handshake = 1
+    control = 2
+    bundles = 3
+    mailboxes = 4
+    parcel = 5
+    peer_handshake = 6
+
+
+def invitation(door_key: bytes, first: int, count: int) -> bytes:
+    """What lets one link enrol `count` clients of one home server, from the id `first`."""
+    named = b"TEEMS invitation" + door_key + struct.pack("<II", first, count)
+    return hashlib.sha256(named).digest()[:16]
