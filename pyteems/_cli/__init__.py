@@ -1,0 +1,52 @@
+"""The `teems` command."""
+
+from importlib import import_module
+
+import click
+
+from pyteems import __version__
+from pyteems._errors import TeemsError
+
+# Name: (module in this package that defines `command`, its line in `teems --help`).
+# A module is imported only when its command runs, so no command pays for another's libraries.
+_COMMANDS = {
+    "short-test": ("short_test", "Run the paper's short test."),
+    "run": ("run", "Run one experiment and check every delivery."),
+}
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except TeemsError as error:
+            click.echo(f"error: {_printable(str(error))}", err=True)
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+def _printable(text: str) -> str:
+    """Messages quote files and other machines, which must not control the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="teems")
+def main() -> None:
+    """Messaging that hides who talks to whom, and the experiments that measure it."""

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from pyteems._backend import BACKENDS
+from pyteems._fleet.launcher import Launcher
+from pyteems._fleet.local import LocalLauncher
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Number(click.ParamType):
+    """A whole number, which may be written as a power."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if power := re.fullmatch(r"(\d{1,9})(?:\^|\*\*)(\d{1,2})", str(value).strip()):
+            return int(int(power[1]) ** int(power[2]))
+        try:
+            return int(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a whole number, such as 4096 or 2^12.", param, ctx)
+
+
+NUMBER = _Number()
+
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(BACKENDS, case_sensitive=False),
+    default="native",
+    show_default=True,
+    help="Where the enclave code runs.",
+)
+
+
+def placement_options(command: Command) -> Command:
+    """Adds the options that say where a fleet runs. The command takes them as `**options`."""
+    return command
+
+
+def launcher_from(options: dict[str, Any]) -> Launcher:
+    """Takes the placement options out of `options`, and returns the launcher that they ask for."""
+    return LocalLauncher()

@@ -1,0 +1,1 @@
+"""Starts fleets on one or several hosts, and runs experiments on them."""

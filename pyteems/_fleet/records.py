@@ -1,0 +1,98 @@
+"""What an experiment measured. docs/running.md defines each figure."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from pyteems._fleet.spec import RunSpec
+
+CSV_FIELDS = (
+    *("N", "M", "T", "B", "E"),
+    *("epoch_mean", "epoch_stddev", "epoch_max"),
+    *("wn_mean", "wn_stddev", "wn_max"),
+    *("bytes_mean", "bytes_stddev", "bytes_max"),
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One server in one measured epoch. Times are in seconds."""
+
+    server: int
+    epoch_number: int  # From 1.
+    epoch: float
+    wn: float
+    bytes: int
+    cpu: float
+    peak_rss_bytes: int
+    steps: dict[str, float]  # CPU time by step, which sums to `cpu`.
+    path: dict[str, float]  # Critical-path CPU time by round, from the close to the release.
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """One launch of a fleet. The counts are totals over the measured epochs."""
+
+    spec: RunSpec
+    records: list[Record]
+    sent: int
+    delivered: int
+    dropped: int
+    wrong: int
+    backend: str
+    simd: str
+    crypto: str
+    network: str  # "loopback" for one host, otherwise "real".
+    cores_shared: bool
+
+    def summary(self) -> dict[str, Any]:
+        """What `teems run --json` prints. It starts with CSV_FIELDS."""
+        params, epochs = self.spec.params, self.spec.epochs
+        return {
+            "N": params.clients,
+            "M": params.servers,
+            "T": params.threads,
+            "B": params.msg_size,
+            "E": epochs,
+            **self._pooled("epoch"),
+            **self._pooled("wn"),
+            **self._pooled("bytes"),
+            "sent": self.sent,
+            "delivered": self.delivered,
+            "dropped": self.dropped,
+            "wrong": self.wrong,
+            "cpu_mean": sum(record.cpu for record in self.records) / epochs,
+            "projected_mean": self._projected_seconds() / epochs,
+            "peak_rss_bytes": self._peak_rss_bytes(),
+            "backend": self.backend,
+            "simd": self.simd,
+            "crypto": self.crypto,
+            "channel": self.spec.channel,
+            "engine": params.engine,
+            "traffic": self.spec.traffic,
+            "network": self.network,
+            "cores_shared": self.cores_shared,
+        }
+
+    def _pooled(self, measure: str) -> dict[str, float]:
+        values = [getattr(record, measure) for record in self.records]
+        return {
+            f"{measure}_mean": statistics.fmean(values),
+            f"{measure}_stddev": statistics.stdev(values) if len(values) > 1 else 0.0,
+            f"{measure}_max": max(values),
+        }
+
+    def _projected_seconds(self) -> float:
+        slowest: dict[tuple[int, str], float] = defaultdict(float)
+        for record in self.records:
+            for name, seconds in record.path.items():
+                key = (record.epoch_number, name)
+                slowest[key] = max(slowest[key], seconds)
+        return sum(slowest.values())
+
+    def _peak_rss_bytes(self) -> int:
+        peaks: dict[int, int] = defaultdict(int)
+        for record in self.records:
+            peaks[record.server] = max(peaks[record.server], record.peak_rss_bytes)
+        return sum(peaks.values())
