@@ -1,0 +1,88 @@
+# `make run` and `make test` each do all their set-up; docs/development.md lists the other targets.
+PYTHON ?= python3
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+export PYTHON
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+
+BIN := .venv/bin
+HEADERS := $(shell find core tests -name '*.hpp' -o -name '*.h')
+SOURCES := $(shell find core tests -name '*.cpp')
+# Only with the SGX SDK's headers can these be parsed.
+UNPARSABLE := $(if $(SGX_SDK),,core/platform/sgx/%)
+TIDIED := $(patsubst %,build/tidy/%.ok,$(filter-out $(UNPARSABLE),$(SOURCES)))
+
+.PHONY: run test lint lint-python lint-format lint-types lint-tidy test-core test-python format \
+  check-install clean
+
+run: build-run
+	@$(BIN)/teems short-test
+
+# The linters fill the cores that the compiler leaves idle; pytest then has them all to itself.
+test:
+	@$(MAKE) -j$(JOBS) --keep-going --output-sync=target test-core lint
+	@$(MAKE) test-python
+
+test-core: build-test
+	build/test/core_tests --gtest_brief=1
+
+test-python: build-test
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations 10
+
+lint: lint-python lint-format lint-types lint-tidy
+
+lint-python: .venv/test.ok
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+lint-format: system-test
+	@clang-format --dry-run --Werror $(SOURCES) $(HEADERS)
+
+lint-types: .venv/test.ok
+	$(BIN)/mypy
+
+lint-tidy: $(TIDIED)
+
+# Without carets, clang does not count aloud the warnings that it ignored in system headers.
+build/tidy/%.ok: % $(HEADERS) .clang-tidy | configure-test
+	@echo clang-tidy $<
+	@clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics \
+	  $(if $(SGX_SDK),--extra-arg=-isystem$(SGX_SDK)/include) $<
+	@mkdir -p $(@D) && touch $@
+
+format: .venv/test.ok
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	@clang-format -i $(SOURCES) $(HEADERS)
+
+check-install: .venv/test.ok
+	scripts/check-install.sh
+
+clean:
+	rm -rf build dist .venv *.egg-info pyteems/*.so
+
+# Set-up comes in two sizes: `run` is the product alone, and `test` adds the checking tools.
+SIZES := run test
+PIP_TARGET_run := .
+PIP_TARGET_test := .[dev]
+TEEMS_TESTS_run := OFF
+TEEMS_TESTS_test := ON
+.PHONY: $(SIZES:%=system-%) $(SIZES:%=configure-%) $(SIZES:%=build-%)
+
+$(SIZES:%=system-%): system-%:
+	@scripts/install-system-packages.sh $*
+
+$(SIZES:%=.venv/%.ok): .venv/%.ok: pyproject.toml setup.py | system-%
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	TEEMS_SKIP_EXTENSION=1 $(BIN)/pip install --quiet --disable-pip-version-check --no-compile \
+	  'pybind11<4' --editable '$(PIP_TARGET_$*)'
+	@touch $@
+
+$(SIZES:%=configure-%): configure-%: .venv/%.ok
+	@cmake -S core -B build/$* -G Ninja --log-level=WARNING -DTEEMS_TESTS=$(TEEMS_TESTS_$*) \
+	  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+	  -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+
+$(SIZES:%=build-%): build-%: configure-%
+	@cmake --build build/$* --parallel $(JOBS)
+	@cmake --install build/$* --prefix .

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Installs the package as users do, without the optional crypto libraries, and runs it from another
+# folder: first a wheel built from the sdist, then the last commit by its git URL.
+set -eu
+
+repository=$(cd "$(dirname "$0")/.." && pwd)
+python=${PYTHON:-python3}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 130' INT TERM
+cd "$scratch"
+unset PYTHONPATH
+export CMAKE_ARGS=-DTEEMS_IPSEC_MB=OFF
+
+check() {
+  echo "== Installing $1"
+  "$python" -m venv --clear venv
+  venv/bin/pip install --quiet --disable-pip-version-check --no-compile "$1"
+  venv/bin/python -c 'from pyteems import _core; assert _core.available_crypto() == ["openssl"]'
+  venv/bin/teems short-test
+  # These two read the data files of the package.
+  venv/bin/teems repro --dry-run
+  venv/bin/teems plot --paper
+}
+
+"$repository/.venv/bin/python" -m build --quiet --outdir dist "$repository"
+check dist/*.whl
+check "git+file://$repository"
+echo "== Both installations work"

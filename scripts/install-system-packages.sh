@@ -1,0 +1,61 @@
+#!/bin/sh
+# Usage: install-system-packages.sh run|test
+# Installs the Debian or Ubuntu packages that `make run` or `make test` needs, if any are missing.
+set -eu
+
+for_run="g++ cmake ninja-build libssl-dev"
+for_test="clang-format clang-tidy libgtest-dev"
+# The faster crypto provider, which exists on x86-64 only. The build does without it.
+for_speed="libipsec-mb-dev libbearssl-dev"
+
+python=${PYTHON:-python3}
+needed=$for_run
+if [ "$1" = test ]; then needed="$needed $for_test"; fi
+if [ "$(uname -m)" != x86_64 ]; then for_speed=""; fi
+
+say() { echo "$*" >&2; }
+
+missing_of() {
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      echo "$package"
+  done
+}
+
+python_can_build() {
+  "$python" -c 'import ensurepip, sysconfig; open(sysconfig.get_path("include") + "/Python.h")' \
+    2>/dev/null
+}
+
+apt_get() {
+  set -- env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_install() { apt_get install -y --no-install-recommends "$@"; }
+
+if command -v "$python" >/dev/null && ! "$python" -c 'import tomllib' 2>/dev/null; then
+  say "error: $python is older than Python 3.11; name a newer one: make $1 PYTHON=python3.12"
+  exit 1
+fi
+
+if ! command -v apt-get >/dev/null; then
+  say "This is not Debian or Ubuntu, so no system package is installed for you. The build needs"
+  say "Python's headers and your system's equivalents of: $needed"
+  exit 0
+fi
+
+needed=$(missing_of $needed)
+python_can_build || needed="$needed ${python##*/}-dev ${python##*/}-venv"
+for_speed=$(missing_of $for_speed)
+if [ -z "$needed$for_speed" ]; then exit 0; fi
+
+say "Installing:" $needed $for_speed
+apt_get update || say "Could not update the package lists; trying with the present ones."
+if [ -n "$needed" ] && ! apt_install $needed; then
+  say "error: could not install system packages; as root, run: apt-get install" $needed
+  exit 1
+fi
+if [ -n "$for_speed" ] && ! apt_install $for_speed; then
+  say "Going on with OpenSSL alone, which is slower. For full speed, install:" $for_speed
+fi
