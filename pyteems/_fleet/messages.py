@@ -13,7 +13,7 @@ Message = dict[str, Any]
 
 SUPERVISOR = "supervisor"
 # A supervisor's first line. What a login script prints before it is skipped.
-GREETING = b"pyteems supervisor 1"
+GREETING = b"pyteems supervisor"
 BEAT_SECONDS = 1.0
 READ_BYTES = 2**16
 

@@ -1,0 +1,59 @@
+"""`teems run`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyteems import _core
+from pyteems._cli._options import NUMBER, backend_option, launcher_from, placement_options
+from pyteems._cli._progress import shown_progress
+from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.report import describe
+from pyteems._fleet.spec import RunSpec
+from pyteems._params import CHANNELS, ENGINES
+
+
+def _number(flag: str, default: int, text: str) -> Any:
+    return click.option(flag, type=NUMBER, default=default, show_default=True, help=text)
+
+
+def _choice(flag: str, choices: tuple[str, ...], default: str, text: str) -> Any:
+    kind = click.Choice(choices, case_sensitive=False)
+    return click.option(flag, type=kind, default=default, show_default=True, help=text)
+
+
+@click.command()
+@click.option("--clients", type=NUMBER, required=True, help="N, the simulated clients.")
+@click.option("--servers", type=NUMBER, required=True, help="M, the server processes.")
+@_number("--threads", 1, "T, the worker threads in each server.")
+@_number("--msg-size", 256, "B, the bytes in a message, with its header.")
+@_number("--epochs", 3, "E, the measured epochs.")
+@_choice("--channel", CHANNELS, "both", "Sets the other channel's slots to 0.")
+@_choice("--engine", ENGINES, "direct", "How rows are moved obliviously.")
+@_choice("--traffic", _core.TRAFFIC, "uniform", "Who writes to whom.")
+@_number("--seed", 0, "Fixes the traffic, never a key.")
+@_number("--token-out", 1, "Token messages that a client sends each epoch.")
+@_number("--token-in", 1, "Token messages that a client can receive each epoch.")
+@_number("--id-out", 1, "ID messages that a client sends each epoch.")
+@_number("--id-in", 1, "ID messages that a client can receive each epoch.")
+@_number("--token-cycle", 1, "Epochs over which a token slot is shared.")
+@backend_option
+@placement_options
+@click.option(
+    "--logs",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the logs in this folder. Otherwise they are kept only after a failure.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(logs: Path | None, as_json: bool, **options: Any) -> None:
+    """Run one experiment and check every delivery.
+
+    A number may be written as a power: --clients 2^20.
+    """
+    launcher = launcher_from(options)
+    spec = RunSpec.from_flat(**options)
+    with shown_progress() as progress:
+        result = run_experiment(spec, launcher=launcher, log_dir=logs, progress=progress)
+    click.echo(json.dumps(result.summary()) if as_json else describe(result))

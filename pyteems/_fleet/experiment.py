@@ -1,0 +1,180 @@
+"""Runs one experiment on a fleet, from the controller."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from pyteems._errors import TeemsError
+from pyteems._fleet.fleet import Fleet, launch
+from pyteems._fleet.launcher import Launcher
+from pyteems._fleet.local import LocalLauncher
+from pyteems._fleet.messages import Message
+from pyteems._fleet.placement import place
+from pyteems._fleet.records import Record, RunResult
+from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec, host_bytes
+from pyteems._params import clients_on, plan_of
+from pyteems._wire import invitation
+
+Progress = Callable[[str, int, int], None]  # What is going on, the steps done, and their total.
+
+
+def run_experiment(
+    spec: RunSpec,
+    *,
+    launcher: Launcher | None = None,
+    log_dir: Path | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Starts a fleet, measures it, and stops it whatever happens.
+
+    It blocks but uses no event loop, so it also works under a running one. Any wrong or missing
+    delivery raises TeemsError, as does a process or host that fails.
+    """
+    plan_of(spec.effective)  # Refuses impossible sizes before any host is contacted.
+    with launch(launcher or LocalLauncher(), log_dir) as fleet:
+        return _Experiment(spec, fleet, progress or (lambda what, done, total: None)).run()
+
+
+class _Experiment:
+    def __init__(self, spec: RunSpec, fleet: Fleet, progress: Progress) -> None:
+        self._spec, self._params = spec, spec.effective
+        self._fleet, self._progress = fleet, progress
+        self._sites = fleet.survey(spec.backend)
+        self._placement = place(
+            self._sites, self._params.servers, self._params.threads, partial(host_bytes, spec)
+        )
+        self._servers = [f"server-{server}" for server in range(self._params.servers)]
+        self._swarms: list[str] = []
+        self._door_key = secrets.token_bytes(32)
+
+    def run(self) -> RunResult:
+        epochs = self._spec.epochs
+        self._progress("starting servers", 0, epochs)
+        listening = self._start_servers()
+        self._progress("enrolling clients", 0, epochs)
+        setup_epochs = self._start_swarms(listening)
+        self._share("tags")
+        self._progress("granting tokens", 0, epochs)
+        for _ in range(setup_epochs):
+            self._epoch("while granting tokens")
+        self._share("tokens")
+        self._progress("warming up", 0, epochs)
+        for _ in range(WARM_UP_EPOCHS):
+            self._epoch("in the warm-up epoch")
+        records: list[Record] = []
+        totals: Counter[str] = Counter()
+        for number in range(1, epochs + 1):
+            self._progress("measuring", number - 1, epochs)
+            measured, tally = self._epoch(f"in epoch {number}")
+            records += [Record(server, number, **each) for server, each in enumerate(measured)]
+            totals.update(tally)
+        self._progress("measuring", epochs, epochs)
+        return RunResult(
+            self._spec,
+            records,
+            sent=totals["sent"],
+            delivered=totals["delivered"],
+            dropped=totals["dropped"],
+            wrong=totals["wrong"],
+            backend=self._spec.backend,
+            simd="+".join(sorted({server["simd"] for server in listening})),
+            crypto="+".join(sorted({server["crypto"] for server in listening})),
+            network="real" if len(set(self._placement.sites)) > 1 else "loopback",
+            cores_shared=self._placement.cores_shared,
+        )
+
+    def _start_servers(self) -> list[Message]:
+        for server, site in enumerate(self._placement.sites):
+            host = self._sites[site].host
+            self._fleet.spawn(
+                self._servers[server],
+                site,
+                "pyteems._fleet.measured_server:run",
+                self._placement.cpus[server],
+                params=asdict(self._params),
+                server=server,
+                backend=self._spec.backend,
+                door_key=self._door_key.hex(),
+                address=host.address,
+                ports=host.ports and [host.ports.start, host.ports.stop],
+            )
+        listening = self._fleet.gather(self._servers, "listening")
+        addresses = [server["address"] for server in listening]
+        self._fleet.tell(self._servers, "link", keys=_keys(listening), addresses=addresses)
+        self._fleet.gather(self._servers, "linked")
+        return listening
+
+    def _start_swarms(self, listening: list[Message]) -> int:
+        """Starts the clients beside their home servers. Returns the epochs that grants take."""
+        for number, site in enumerate(self._sites):
+            homes = [
+                {
+                    "server": home,
+                    "address": listening[home]["address"],
+                    "invitation": invitation(self._door_key, home, clients).hex(),
+                }
+                for home in self._placement.servers_on(number)
+                if (clients := clients_on(self._params, home))
+            ]
+            if homes:
+                self._swarms.append(f"swarm-{number}")
+                self._fleet.spawn(
+                    self._swarms[-1],
+                    number,
+                    "pyteems._fleet.swarm:run",
+                    site.allowed_cpus,
+                    params=asdict(self._params),
+                    keys=_keys(listening),
+                    homes=homes,
+                    traffic=self._spec.traffic,
+                    seed=self._spec.seed,
+                    epochs=WARM_UP_EPOCHS + self._spec.epochs,
+                )
+        return int(self._fleet.gather(self._swarms, "joined")[0]["setup_epochs"])
+
+    def _share(self, what: str) -> None:
+        """Gives every swarm what the others' clients would tell their contacts."""
+        if len(self._swarms) == 1:
+            return
+        self._fleet.tell(self._swarms, "export", what=what)
+        exports = self._fleet.gather(self._swarms, "exported")
+        for swarm, export in zip(self._swarms, exports, strict=True):
+            others = [other for other in self._swarms if other != swarm]
+            self._fleet.tell(others, "import", what=what, homes=export["homes"])
+
+    def _epoch(self, activity: str) -> tuple[list[Message], Counter[str]]:
+        """One cycle. Nothing but the servers' own work runs between the close and the release."""
+        fleet, servers, swarms = self._fleet, self._servers, self._swarms
+        fleet.activity = activity
+        fleet.tell(swarms, "upload")
+        fleet.gather(swarms, "uploaded")
+        fleet.gather(servers, "ingested")
+        fleet.tell(servers, "close")
+        fleet.gather(servers, "released")
+        fleet.gather(swarms, "received")
+        fleet.tell(servers, "precompute")
+        measured = [answer["record"] for answer in fleet.gather(servers, "measured")]
+        fleet.tell(swarms, "check")
+        tally: Counter[str] = Counter()
+        for answer in fleet.gather(swarms, "checked"):
+            tally.update(answer["tally"])
+        check_tally(tally, f"{activity}; see {fleet.log_dir}")
+        return measured, tally
+
+
+def check_tally(tally: Counter[str], context: str) -> None:
+    """Raises unless every message of an epoch was delivered, or dropped over a receiver's limit."""
+    unaccounted = abs(tally["sent"] - tally["delivered"] - tally["dropped"])
+    missing = max(tally["missing"], unaccounted)
+    if missing or tally["wrong"]:
+        raise TeemsError(
+            f"of {tally['sent']} messages, {missing} went missing and {tally['wrong']} arrived"
+            f" wrong {context}"
+        )
+
+
+def _keys(listening: list[Message]) -> str:
+    return "".join(server["key"] for server in listening)

@@ -1,0 +1,54 @@
+"""A supervisor's end of a stream of lines. It never blocks, whatever the other end does."""
+
+import os
+import select
+
+from pyteems._fleet.messages import READ_BYTES, Lines
+
+
+class Pipe:
+    def __init__(self, read_fd: int, write_fd: int) -> None:
+        os.set_blocking(read_fd, False)
+        os.set_blocking(write_fd, False)
+        self.ended = False
+        # The owner counts these. Unlike a clock, they stand still while it is itself held up.
+        self.quiet_beats = 0
+        self._read_fd, self._write_fd = read_fd, write_fd
+        self._lines = Lines()
+        self._unsent = bytearray()
+
+    def register(self, poll: "select.poll") -> None:
+        poll.register(self._read_fd, select.POLLIN)
+        if self._unsent:
+            also_reads = select.POLLIN if self._write_fd == self._read_fd else 0
+            poll.register(self._write_fd, select.POLLOUT | also_reads)
+
+    def write(self, data: bytes) -> None:
+        self._unsent += data
+        self._flush()
+
+    def exchange(self, ready: set[int]) -> list[bytes]:
+        """Writes what is waiting, and returns the lines that have come."""
+        if self._write_fd in ready:
+            self._flush()
+        if self._read_fd not in ready:
+            return []
+        try:
+            data = os.read(self._read_fd, READ_BYTES)
+        except BlockingIOError:
+            return []
+        except OSError:
+            data = b""
+        self.ended = not data
+        self.quiet_beats = 0
+        return self._lines.feed(data)
+
+    def _flush(self) -> None:
+        if not self._unsent:
+            return
+        try:
+            del self._unsent[: os.write(self._write_fd, self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # The reader is gone, which the other direction will show.

@@ -1,0 +1,41 @@
+"""A result as text."""
+
+from pyteems._fleet.records import CSV_FIELDS, RunResult
+from pyteems._machine import format_bytes
+
+
+def describe(result: RunResult) -> str:
+    """A summary for people."""
+    figures = result.summary()
+
+    def spread(measure: str) -> str:
+        mean, stddev, most = (figures[f"{measure}_{name}"] for name in ("mean", "stddev", "max"))
+        return f"{mean:.3f} s ± {stddev:.3f}, at most {most:.3f}"
+
+    protection = "" if result.backend == "sgx" else " (hides nothing from the machine's owner)"
+    lines = {
+        "Fleet": "N = {N}, M = {M}, T = {T}, B = {B}, E = {E}".format_map(figures),
+        "Set-up": "channel {channel}, engine {engine}, traffic {traffic}".format_map(figures),
+        "Backend": f"{result.backend}{protection}, {result.simd}, {result.crypto}",
+        "Network": result.network + (", and cores were shared" if result.cores_shared else ""),
+        "Messages": f"{result.sent:,} sent, {result.delivered:,} delivered,"
+        f" {result.dropped:,} dropped over a receiver's limit, {result.wrong:,} wrong",
+        "Epoch": spread("epoch"),
+        "Projected": f"{figures['projected_mean']:.3f} s with a core for each thread (a model)",
+        "Precompute": spread("wn"),
+        "CPU": f"{figures['cpu_mean']:.3f} s an epoch, over all servers",
+        "Sent": f"at most {format_bytes(figures['bytes_max'])} an epoch by a server to the others",
+        "Memory": f"{format_bytes(figures['peak_rss_bytes'])} at the peak, over all servers",
+    }
+    if not result.cores_shared:
+        del lines["Projected"]
+    if figures["engine"] != "waksman":
+        del lines["Precompute"]
+    return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
+
+
+def short_test_output(result: RunResult) -> str:
+    """The three lines that end the short test of the paper's artifact."""
+    figures = result.summary()
+    values = (f"{figures[name]:.3f}" if "_" in name else str(figures[name]) for name in CSV_FIELDS)
+    return f"=== Short test output ===\n{','.join(CSV_FIELDS)}\n{','.join(values)}"

@@ -1,0 +1,236 @@
+"""The server's front door, which anyone can knock on. It bounds what they can make it hold."""
+
+import resource
+import socket
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pyteems import _core
+from pyteems._host.link import Hub, Link
+from pyteems._host.sockets import set_buffers, wide_buffer_bytes
+from pyteems._wire import FRAME, VERSION, Kind
+
+_HANDSHAKE_BYTES = 48
+_STRANGER_FRAME_BYTES = 128  # Holds a handshake or a request.
+_CLIENT_BUFFER_BYTES = 2**16
+_RESERVED_FILES = 64
+_ACCEPTS_AT_ONCE = 64
+_TICK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A stranger is a connection that is not yet a peer or an attached client."""
+
+    strangers: int = 1024
+    greeting_seconds: float = 10  # To stop being a stranger.
+    grace_seconds: float = 0.5  # Before a stranger can lose its place to a newer one.
+    sending_seconds: float = 30  # For a client to take any of what waits for it.
+    behind_bytes: int = 2**18  # Of mailboxes queued for a client since it last caught up.
+    bulk_buffer_bytes: int | None = None  # Socket buffers of peers and links with many clients.
+
+    def widen(self, link: Link) -> None:
+        link.widen()
+        set_buffers(link.socket, self.bulk_buffer_bytes or wide_buffer_bytes())
+
+
+class _Stranger(NamedTuple):
+    origin: str
+    since: float
+
+
+@dataclass
+class _Client:
+    first: int
+    count: int
+    behind_bytes: int = 0
+    last_sent_bytes: int = 0
+    stuck_seconds: float = 0
+
+
+class Door:
+    """Accepts connections, keeps the clients, and offers those that claim to be peers."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        plan: _core.Plan,
+        servers: int,
+        listener: socket.socket,
+        limits: Limits,
+        offer_peer: Callable[[Link, int, memoryview], bool],
+    ) -> None:
+        # Called with a link, its first id and its count, once the reply to its request is sent.
+        self.on_attached: Callable[[Link, int, int], None] = lambda link, first, count: None
+        self.clients: dict[Link, _Client] = {}
+        self.strangers: dict[Link, _Stranger] = {}
+        self._hub, self._plan, self._limits = hub, plan, limits
+        self._listener, self._offer_peer = listener, offer_peer
+        self._by_origin: dict[str, dict[Link, None]] = defaultdict(dict)  # Oldest first.
+        self._by_first: dict[int, Link] = {}
+        self._unused_numbers = iter(range(servers, servers + plan.client_links))
+        self._free_numbers: list[int] = []
+        files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._most_connections = max(files - servers - _RESERVED_FILES, _RESERVED_FILES)
+        # Counts ticks, so that the time that the server spends computing is held against no one.
+        self._clock = 0.0
+        self._accepting = False
+        listener.setblocking(False)
+        self._tick()
+
+    def release(self) -> None:
+        """Starts sending every attached link's mailboxes."""
+        for link, client in list(self.clients.items()):
+            if client.count > 1:
+                link.flush()
+                continue
+            waiting = link.unsent_bytes
+            link.queue_due()
+            client.behind_bytes = waiting and client.behind_bytes + link.unsent_bytes - waiting
+            if client.behind_bytes > max(self._limits.behind_bytes, 4 * self._plan.mailbox_bytes):
+                link.close("it reads too slowly")
+
+    def released(self) -> bool:
+        """Whether the kernel has all mailboxes, but those queued for single slow clients."""
+        return not any(
+            link in self.clients and self.clients[link].count > 1 for link in self._hub.sending
+        )
+
+    def close(self) -> None:
+        """Closes every connection. The listener stays open for its owner."""
+        self._timer.cancel()
+        self._set_accepting(False)
+        for link in [*self.strangers, *self.clients]:
+            link.close("the server is stopping")
+
+    def _set_accepting(self, accepting: bool) -> None:
+        if accepting and not self._accepting:
+            self._hub.loop.add_reader(self._listener, self._accept)
+        elif self._accepting and not accepting:
+            self._hub.loop.remove_reader(self._listener)
+        self._accepting = accepting
+
+    def _accept(self) -> None:
+        for _ in range(_ACCEPTS_AT_ONCE):
+            victim = None
+            if self._full() and not (victim := self._victim(self._limits.grace_seconds)):
+                self._set_accepting(False)  # Until the next tick. The kernel's queue holds them.
+                return
+            try:
+                connection, (origin, *_) = self._listener.accept()
+            except BlockingIOError:
+                return
+            except OSError:
+                self._set_accepting(False)
+                return
+            if victim:
+                victim.close("a newer connection took its place")
+            link = Link(self._hub, connection, _STRANGER_FRAME_BYTES)
+            link.take, link.on_close = self._take_first, self._forget
+            self.strangers[link] = _Stranger(origin, self._clock)
+            self._by_origin[origin][link] = None
+
+    def _full(self) -> bool:
+        room = min(self._limits.strangers, self._most_connections - len(self.clients))
+        return len(self.strangers) >= room
+
+    def _victim(self, older_than: float) -> Link | None:
+        """The oldest stranger from the address that has the most, so a flood displaces itself."""
+        oldest = next(iter(max(self._by_origin.values(), key=len, default=())), None)
+        if oldest and self._clock - self.strangers[oldest].since >= older_than:
+            return oldest
+        return None
+
+    def _take_first(self, link: Link, data: memoryview) -> int:
+        if len(data) < FRAME.size:
+            return 0
+        version, kind, server, length = FRAME.unpack_from(data)
+        is_handshake = kind in (Kind.handshake, Kind.peer_handshake)
+        if version != VERSION or not is_handshake or length != _HANDSHAKE_BYTES:
+            link.close("it sent no handshake")
+            return 0
+        size = FRAME.size + length
+        if len(data) < size:
+            return 0
+        if kind == Kind.peer_handshake:
+            if self._offer_peer(link, server, data[:size]):
+                self._no_stranger(link)
+            else:
+                link.close("it is not a peer that is awaited")
+            return size
+        if (number := self._take_number()) is None:
+            link.close("the server is full")
+            return 0
+        link.number, link.take = number, self._take_greeting
+        self._hub.enclave.connect(number)
+        return self._take_greeting(link, data)
+
+    def _take_number(self) -> int | None:
+        if not self._free_numbers:
+            if (unused := next(self._unused_numbers, None)) is not None:
+                return unused
+            half_open = (
+                [link for link in links if link.number >= 0] for links in self._by_origin.values()
+            )
+            if not (most := max(half_open, key=len)):
+                return None
+            most[0].close("a newer connection took its place")
+        return self._free_numbers.pop()
+
+    def _take_greeting(self, link: Link, data: memoryview) -> int:
+        used = link.feed(data)
+        if not used:
+            return 0
+        first, count = self._hub.enclave.attached(link.number)
+        if count:
+            self._attach(link, first, count)
+        link.flush()
+        if count and not link.closed:
+            self.on_attached(link, first, count)
+        return used
+
+    def _attach(self, link: Link, first: int, count: int) -> None:
+        self._no_stranger(link)
+        if older := self._by_first.get(first):
+            older.close("a newer link of its client replaced it")
+        self.clients[link], self._by_first[first] = _Client(first, count), link
+        link.take = Link.feed
+        if count > 1:
+            self._limits.widen(link)
+        else:
+            link.frame_limit_bytes = link.read_bytes = self._plan.max_client_frame_bytes
+            set_buffers(link.socket, _CLIENT_BUFFER_BYTES)
+
+    def _no_stranger(self, link: Link) -> None:
+        if stranger := self.strangers.pop(link, None):
+            del self._by_origin[stranger.origin][link]
+            if not self._by_origin[stranger.origin]:
+                del self._by_origin[stranger.origin]
+
+    def _forget(self, link: Link, why: str) -> None:
+        self._no_stranger(link)
+        if client := self.clients.pop(link, None):
+            del self._by_first[client.first]
+        if link.number >= 0:
+            self._hub.enclave.disconnect(link.number)
+            self._free_numbers.append(link.number)
+
+    def _tick(self) -> None:
+        self._timer = self._hub.loop.call_later(_TICK_SECONDS, self._tick)
+        self._clock += _TICK_SECONDS
+        for link, stranger in list(self.strangers.items()):
+            if self._clock - stranger.since <= self._limits.greeting_seconds:
+                break
+            link.close("it did not join in time")
+        for link in self._hub.sending & self.clients.keys():
+            client = self.clients[link]
+            moved, client.last_sent_bytes = (
+                link.sent_bytes != client.last_sent_bytes,
+                link.sent_bytes,
+            )
+            client.stuck_seconds = 0 if moved else client.stuck_seconds + _TICK_SECONDS
+            if client.stuck_seconds > self._limits.sending_seconds:
+                link.close("it does not read")
+        self._set_accepting(True)
