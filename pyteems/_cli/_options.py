@@ -13,21 +13,17 @@ from pyteems._fleet.local import LocalLauncher
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class _Number(click.ParamType):
+def number(text: str | int) -> int:
     """A whole number, which may be written as a power."""
-
-    name = "number"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if power := re.fullmatch(r"(\d{1,9})(?:\^|\*\*)(\d{1,2})", str(value).strip()):
-            return int(int(power[1]) ** int(power[2]))
-        try:
-            return int(value)
-        except ValueError:
-            self.fail(f"{value!r} is not a whole number, such as 4096 or 2^12.", param, ctx)
+    if power := re.fullmatch(r"(\d{1,9})(?:\^|\*\*)(\d{1,2})", str(text).strip()):
+        return int(int(power[1]) ** int(power[2]))
+    try:
+        return int(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a whole number, such as 4096 or 2^12.") from None
 
 
-NUMBER = _Number()
+NUMBER = click.types.convert_type(number)
 
 backend_option = click.option(
     "--backend",

@@ -1,13 +1,14 @@
 """`teems run`."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from pyteems import _core
-from pyteems._cli._options import NUMBER, backend_option, launcher_from, placement_options
+from pyteems._cli._options import NUMBER, Command, backend_option, launcher_from, placement_options
 from pyteems._cli._progress import shown_progress
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.report import describe
@@ -15,11 +16,13 @@ from pyteems._fleet.spec import RunSpec
 from pyteems._params import CHANNELS, ENGINES
 
 
-def _number(flag: str, default: int, text: str) -> Any:
+def _number(flag: str, default: int, text: str) -> Callable[[Command], Command]:
     return click.option(flag, type=NUMBER, default=default, show_default=True, help=text)
 
 
-def _choice(flag: str, choices: tuple[str, ...], default: str, text: str) -> Any:
+def _choice(
+    flag: str, choices: tuple[str, ...], default: str, text: str
+) -> Callable[[Command], Command]:
     kind = click.Choice(choices, case_sensitive=False)
     return click.option(flag, type=kind, default=default, show_default=True, help=text)
 

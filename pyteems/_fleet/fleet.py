@@ -19,6 +19,7 @@ from pyteems._fleet.messages import BEAT_SECONDS, SUPERVISOR, Message, encode_li
 from pyteems._fleet.placement import Site
 
 _FORWARDED_VARIABLES = ("TEEMS_SIMD", "TEEMS_CRYPTO")
+_FAILURES = ("failed", "exited", "ended")
 _STOP_SECONDS = 10
 _FIRST_CAUSE_SECONDS = 3
 _STUCK_MARGIN_SECONDS = 10  # After a host's own limit, so that a dead host is named first.
@@ -100,7 +101,7 @@ class Fleet:
 
     def _take(self, event: Event) -> None:
         kind = event.message["kind"]
-        if kind in ("failed", "exited", "ended"):
+        if kind in _FAILURES:
             self._fail(self._first_cause(event))
         if kind == "beat":
             self._waits[event.contact] = event.message["waits"]
@@ -138,9 +139,8 @@ class Fleet:
                 later = self._events.get(timeout=max(0, deadline - time.monotonic()))
                 if later.message.get("echo"):
                     echoes.add(later.sender)
-                elif later.message["kind"] in ("failed", "exited", "ended"):
-                    if later.sender not in echoes:
-                        return later
+                elif later.message["kind"] in _FAILURES and later.sender not in echoes:
+                    return later
         return event
 
     def _fail(self, event: Event) -> NoReturn:

@@ -151,7 +151,7 @@ class Door:
         if version != VERSION or not is_handshake or length != _HANDSHAKE_BYTES:
             link.close("it sent no handshake")
             return 0
-        size = FRAME.size + length
+        size = FRAME.size + _HANDSHAKE_BYTES
         if len(data) < size:
             return 0
         if kind == Kind.peer_handshake:
