@@ -1,0 +1,78 @@
+// Compaction and expansion: one butterfly each.
+//
+// Rows that keep their order and end up adjacent never meet in a butterfly that corrects their
+// index from the lowest bit up, and expansion is that in reverse. With the rows numbered from the
+// last, no path leaves the array either, whatever its length.
+#include <algorithm>
+#include <array>
+
+#include "oblivious/engine.hpp"
+#include "oblivious/scratch.hpp"
+#include "oblivious/tiling.hpp"
+
+namespace teems::oblivious {
+namespace {
+
+constexpr size_t kMostPieces = 256;
+
+// The key by which Rule::route takes row `from` to `to`, or lets it go anywhere.
+SecretWord route_key(size_t count, size_t from, SecretWord to, SecretBit matters) {
+  return ((count - 1 - from) ^ (count - 1 - to)) & matters.mask();
+}
+
+void route(const Machine& machine, const Network& network, std::span<SecretWord> keys,
+           Carver& scratch, Rows rows) {
+  SwitchWord* switches = scratch.take<SwitchWord>(network.words()).data();
+  move_keys(machine, network, Rule::route, {keys}, switches);
+  move_rows(machine, network, switches, rows, Numbering::from_last_row);
+}
+
+}  // namespace
+
+size_t compact_scratch_bytes(size_t count) {
+  return Carver::bytes_for<SecretWord>(count) +
+         Carver::bytes_for<SwitchWord>(Network::butterfly(count).words());
+}
+
+SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep) {
+  const size_t count = rows.count;
+  const size_t grain = std::max(kLightGrain, count / kMostPieces + 1);
+  std::array<SecretWord, kMostPieces + 1> kept_before{};
+  spread(*machine.workers, count, grain, [&](size_t begin, size_t end) {
+    uint64_t kept = 0;
+    for (size_t i = begin; i < end; i++) kept += (keep[i] + 255U) >> 8U;
+    kept_before[begin / grain + 1] = kept;
+  });
+  for (size_t i = 0; i < kMostPieces; i++) kept_before[i + 1] = kept_before[i + 1] + kept_before[i];
+
+  Carver scratch(machine.scratch);
+  const auto keys = scratch.take<SecretWord>(count);
+  spread(*machine.workers, count, grain, [&, count, keys, keep](size_t begin, size_t end) {
+    SecretWord place = kept_before[begin / grain];
+    for (size_t i = begin; i < end; i++) {
+      const SecretBit kept = nonzero(keep[i]);
+      keys[count - 1 - i] = route_key(count, i, place, kept);
+      place = place + kept.as_word();
+    }
+  });
+  route(machine, Network::butterfly(count).reversed(), keys, scratch, rows);
+  return kept_before.back();
+}
+
+void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) {
+  const size_t count = rows.count;
+  const auto key_of = [count, positions](size_t i) {
+    return route_key(count, i, positions[i], !SecretBit::lowest_of(positions[i] >> 63U));
+  };
+  spread(*machine.workers, (count + 1) / 2, kLightGrain, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; i++) {
+      const SecretWord key = key_of(i);
+      positions[i] = key_of(count - 1 - i);
+      positions[count - 1 - i] = key;
+    }
+  });
+  Carver scratch(machine.scratch);
+  route(machine, Network::butterfly(count), positions, scratch, rows);
+}
+
+}  // namespace teems::oblivious

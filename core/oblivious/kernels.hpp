@@ -1,0 +1,75 @@
+// What each instruction set provides: one step of a network on one tile, for keys and for rows.
+//
+// Only plain data crosses this boundary. An inline function that both sides used could be linked in
+// its AVX-512 form and then run on a CPU that lacks it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "oblivious/network.hpp"
+
+namespace teems::oblivious {
+
+// The items whose index is `base` plus any subset of `bits`.
+struct Tile {
+  size_t base;
+  size_t bits;
+};
+
+// What decides a switch between two keys.
+enum class Rule : uint8_t {
+  order,        // The smaller goes first.
+  order_pairs,  // The same for keys of two words.
+  route,        // A key is its index XOR its destination, or 0 if it may go anywhere.
+  follow,       // The switch is set already.
+};
+
+struct KeyJob {
+  Rule rule;
+  uint64_t* high;
+  uint64_t* low;
+  size_t count;
+  SwitchWord* switches;  // Null if nobody needs them.
+};
+
+// While a long network runs, row i < `count` lives at i ^ (a linear hash of i >> `bits`), within
+// its block of 2^bits. Rows a power of two apart would otherwise compete for the same cache sets.
+struct Skew {
+  size_t count;
+  unsigned bits;
+  uint16_t hash[2][256];
+};
+
+struct RowJob {
+  uint8_t* first;
+  ptrdiff_t stride;  // Negative if the network numbers the rows from the end.
+  size_t width;
+  size_t count;
+  const SwitchWord* switches;
+  const Skew* skew;
+};
+
+// The tile that a thread needs next, which is fetched bit by bit during work on the present one.
+struct Lookahead {
+  Tile tile;
+  size_t offset;
+  size_t rows_left;
+  size_t rate;  // Rows to fetch for every 256 that go through a step.
+  size_t credit;
+};
+
+struct Kernels {
+  void (*step_keys)(const KeyJob& job, const Step& step, Tile tile);
+  // The step's layers must be the lowest of its digit.
+  void (*step_rows)(const RowJob& job, const Step& step, Tile tile, Lookahead& lookahead);
+  // Moves a tile of consecutive rows to their skewed places, or back.
+  void (*skew_rows)(const RowJob& job, Tile tile);
+  void (*exchange)(uint8_t* a, uint8_t* b, size_t bytes);
+};
+
+extern const Kernels kPortableKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels;
+
+}  // namespace teems::oblivious

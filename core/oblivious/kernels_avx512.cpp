@@ -1,0 +1,96 @@
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#include "oblivious/key_kernel.hpp"
+#include "oblivious/row_kernel.hpp"
+
+namespace teems::oblivious {
+namespace {
+
+struct Avx512 {
+  using Vector = __m512i;
+  using Words = __m128i;
+  static constexpr size_t kLanes = 8;
+
+  static TEEMS_INLINE Vector load(const void* from) {
+    Vector value = _mm512_loadu_si512(from);
+    TEEMS_PIN("+v", value);
+    return value;
+  }
+  static TEEMS_INLINE void store(void* to, Vector value) {
+    TEEMS_PIN("+v", value);
+    _mm512_storeu_si512(to, value);
+  }
+  static TEEMS_INLINE Vector splat(uint64_t value) {
+    return _mm512_set1_epi64(static_cast<int64_t>(value));
+  }
+  static TEEMS_INLINE Vector bias(Vector value) { return value; }
+
+  // Each round moves the lowest bit of a key's index to the top; three transpose the chunk.
+  static TEEMS_INLINE void groups_to_lanes(Vector* vectors) {
+    const Vector even = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
+    const Vector odd = _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15);
+#pragma GCC unroll 3
+    for (unsigned round = 0; round < kDigitBits; round++) {
+      Vector dealt[kGroupItems];
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 4; i++) {
+        dealt[i] = _mm512_permutex2var_epi64(vectors[2 * i], even, vectors[2 * i + 1]);
+        dealt[i + 4] = _mm512_permutex2var_epi64(vectors[2 * i], odd, vectors[2 * i + 1]);
+      }
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kGroupItems; i++) vectors[i] = dealt[i];
+    }
+  }
+  static TEEMS_INLINE void lanes_to_groups(Vector* vectors) { groups_to_lanes(vectors); }
+
+  static TEEMS_INLINE __mmask8 has_bit(Vector value, unsigned bit) {
+    return _mm512_test_epi64_mask(value, splat(uint64_t{1} << bit));
+  }
+  static TEEMS_INLINE __mmask8 greater(Vector a, Vector b) { return _mm512_cmpgt_epu64_mask(a, b); }
+  static TEEMS_INLINE __mmask8 greater(Vector a, Vector a_low, Vector b, Vector b_low) {
+    return _kor_mask8(greater(a, b), _mm512_mask_cmpeq_epu64_mask(greater(a_low, b_low), a, b));
+  }
+  static TEEMS_INLINE void swap_lanes(__mmask8 mask, Vector& a, Vector& b) {
+    const Vector lower = _mm512_mask_blend_epi64(mask, a, b);
+    b = _mm512_mask_blend_epi64(mask, b, a);
+    a = lower;
+  }
+
+  static TEEMS_INLINE Words load_words(const void* from) {
+    return _mm_loadu_si128(static_cast<const Words*>(from));
+  }
+  static TEEMS_INLINE void store_words(void* to, Words words) {
+    _mm_storeu_si128(static_cast<Words*>(to), words);
+  }
+  static TEEMS_INLINE Words word_bit(unsigned bit) {
+    Words value = _mm_set1_epi16(static_cast<int16_t>(1U << bit));
+    TEEMS_PIN("+v", value);
+    return value;
+  }
+  static TEEMS_INLINE Words record(Words words, __mmask8 mask, unsigned bit) {
+    return _mm_mask_add_epi16(words, mask, words, word_bit(bit));
+  }
+  static TEEMS_INLINE __mmask8 recall(Words words, unsigned bit) {
+    return _mm_test_epi16_mask(words, word_bit(bit));
+  }
+
+  static TEEMS_INLINE void spread_bits(unsigned word, uint32_t* masks) {
+    store(masks, _mm512_movm_epi32(static_cast<__mmask16>(word)));
+  }
+  static TEEMS_INLINE void swap_slices(const uint32_t* mask, Vector& a, Vector& b) {
+    __mmask16 lanes = 0;
+    __builtin_memcpy(&lanes, mask, sizeof lanes);
+    const Vector lower = _mm512_mask_blend_epi32(lanes, a, b);
+    b = _mm512_mask_blend_epi32(lanes, b, a);
+    a = lower;
+  }
+};
+
+}  // namespace
+
+const Kernels kAvx512Kernels = {step_keys<Avx512>, step_rows<Avx512>, skew_rows<Avx512>,
+                                exchange<Avx512>};
+
+}  // namespace teems::oblivious
+#endif

@@ -1,0 +1,60 @@
+// Keys one at a time, and rows in the 16-byte vectors that every 64-bit CPU has.
+#include "oblivious/key_kernel.hpp"
+#include "oblivious/row_kernel.hpp"
+
+namespace teems::oblivious {
+namespace {
+
+struct PortableKeys {
+  using Vector = uint64_t;
+  using Words = uint64_t;
+  static constexpr size_t kLanes = 1;
+
+  static TEEMS_INLINE Vector load(const uint64_t* from) { return *from; }
+  static TEEMS_INLINE void store(uint64_t* to, Vector value) { *to = value; }
+  static TEEMS_INLINE Vector splat(uint64_t value) { return value; }
+  static TEEMS_INLINE Vector bias(Vector value) { return value; }
+  static TEEMS_INLINE void groups_to_lanes(Vector* /*vectors*/) {}
+  static TEEMS_INLINE void lanes_to_groups(Vector* /*vectors*/) {}
+
+  static TEEMS_INLINE uint64_t has_bit(Vector value, unsigned bit) {
+    uint64_t mask = 0 - ((value >> bit) & 1U);
+    TEEMS_PIN("+r", mask);
+    return mask;
+  }
+  // The borrow out of b - a.
+  static TEEMS_INLINE uint64_t greater(Vector a, Vector b) {
+    return has_bit(b ^ ((b ^ a) | ((b - a) ^ a)), 63);
+  }
+  static TEEMS_INLINE uint64_t greater(Vector a, Vector a_low, Vector b, Vector b_low) {
+    const uint64_t difference = b - a + greater(a_low, b_low);
+    return has_bit((~b & a) | (~(b ^ a) & difference), 63);
+  }
+  static TEEMS_INLINE void swap_lanes(uint64_t mask, Vector& a, Vector& b) {
+    const Vector difference = (a ^ b) & mask;
+    a ^= difference;
+    b ^= difference;
+  }
+
+  static TEEMS_INLINE Words load_words(const SwitchWord* from) { return *from; }
+  static TEEMS_INLINE void store_words(SwitchWord* to, Words words) {
+    *to = static_cast<SwitchWord>(words);
+  }
+  static TEEMS_INLINE Words record(Words words, uint64_t mask, unsigned bit) {
+    return words | (mask & (1U << bit));
+  }
+  static TEEMS_INLINE uint64_t recall(Words words, unsigned bit) { return has_bit(words, bit); }
+};
+
+struct PortableRows : Slices16 {
+  static TEEMS_INLINE void spread_bits(unsigned word, uint32_t* masks) {
+    for (unsigned bit = 0; bit < 12; bit++) masks[bit] = 0 - ((word >> bit) & 1U);
+  }
+};
+
+}  // namespace
+
+const Kernels kPortableKernels = {step_keys<PortableKeys>, step_rows<PortableRows>,
+                                  skew_rows<PortableRows>, exchange<PortableRows>};
+
+}  // namespace teems::oblivious

@@ -1,0 +1,128 @@
+// Sorting and merging keys, and repeating or undoing their moves on other data.
+#include <algorithm>
+
+#include "oblivious/engine.hpp"
+#include "oblivious/merge_tree.hpp"
+#include "oblivious/tiling.hpp"
+
+namespace teems::oblivious {
+namespace {
+
+using Node = MergeTree::Node;
+using Order = MergeTree::Order;
+
+// Merges of shorter runs would not fill the kernels' vectors, so a full sort is faster.
+bool sorts_afresh(size_t run) { return run < 64; }
+
+SwitchWord* switches_of(const Tape& tape) {
+  return reinterpret_cast<SwitchWord*>(tape.switches.data());
+}
+
+void complement(const Machine& machine, std::span<SecretWord> words) {
+  spread(*machine.workers, words.size(), 4 * kLightGrain, [&](size_t begin, size_t end) {
+    for (SecretWord& word : words.subspan(begin, end - begin)) word = word ^ ~uint64_t{0};
+  });
+}
+
+void reverse(const Machine& machine, std::span<SecretWord> words) {
+  spread(*machine.workers, words.size() / 2, 2 * kLightGrain, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; i++) std::swap(words[i], words[words.size() - 1 - i]);
+  });
+}
+
+void reverse(const Machine& machine, Rows rows) {
+  const auto exchange = kernels_for(machine.simd).exchange;
+  const size_t grain = 8 * kLightGrain / rows.width + 1;
+  spread(*machine.workers, rows.count / 2, grain, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; i++) {
+      exchange(rows.data + i * rows.width, rows.data + (rows.count - 1 - i) * rows.width,
+               rows.width);
+    }
+  });
+}
+
+// The keys of a descending node are kept complemented, so that every comparison ascends.
+void merge_node(const Machine& machine, const Node& node, Keys all, SwitchWord* switches) {
+  const Keys keys{all.high.subspan(node.begin, node.count),
+                  all.low.empty() ? all.low : all.low.subspan(node.begin, node.count)};
+  for (const std::span<SecretWord> words : {keys.high, keys.low}) {
+    if (words.empty()) continue;
+    if (node.left_count != 0) {
+      complement(machine, words.first(node.left_count));
+    } else if (node.descending) {
+      reverse(machine, words);
+      complement(machine, words);
+    }
+  }
+  if (node.left_count == 0) return;
+  move_keys(machine, Network::butterfly(node.count), Rule::order, keys, switches + node.first_word);
+}
+
+void rewind_words(const Machine& machine, const Tape& tape, std::span<SecretWord> words) {
+  if (sorts_afresh(tape.run)) {
+    return move_keys(machine, Network::sorter(tape.count).reversed(), Rule::follow, {words},
+                     switches_of(tape));
+  }
+  const auto undo = [&](const Machine& part, const Node& node) {
+    const auto own = words.subspan(node.begin, node.count);
+    if (node.left_count != 0) {
+      move_keys(part, Network::butterfly(node.count).reversed(), Rule::follow, {own},
+                switches_of(tape) + node.first_word);
+    } else if (node.descending) {
+      reverse(part, own);
+    }
+  };
+  MergeTree(tape.count, tape.run).walk(machine, Order::root_first, undo);
+}
+
+}  // namespace
+
+size_t tape_bytes(size_t count, size_t run) {
+  return Carver::bytes_for<SwitchWord>(sorts_afresh(run) ? Network::sorter(count).words()
+                                                         : MergeTree(count, run).words());
+}
+
+void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 1, tape); }
+
+void merge(const Machine& machine, Keys keys, size_t run, Tape& tape) {
+  tape.count = keys.high.size();
+  tape.run = run;
+  if (sorts_afresh(run)) {
+    return move_keys(machine, Network::sorter(tape.count), Rule::order, keys, switches_of(tape));
+  }
+  const auto record = [&](const Machine& part, const Node& node) {
+    merge_node(part, node, keys, switches_of(tape));
+  };
+  MergeTree(tape.count, run).walk(machine, Order::runs_first, record);
+}
+
+void replay(const Machine& machine, const Tape& tape, Rows rows) {
+  if (sorts_afresh(tape.run)) {
+    return move_rows(machine, Network::sorter(tape.count), switches_of(tape),
+                     {rows.data, tape.count, rows.width});
+  }
+  const auto repeat = [&](const Machine& part, const Node& node) {
+    const Rows own{rows.data + node.begin * rows.width, node.count, rows.width};
+    if (node.left_count != 0) {
+      move_rows(part, Network::butterfly(node.count), switches_of(tape) + node.first_word, own);
+    } else if (node.descending) {
+      reverse(part, own);
+    }
+  };
+  MergeTree(tape.count, tape.run).walk(machine, Order::runs_first, repeat);
+}
+
+// As words, the bytes go through the key kernels, which set many switches with each instruction.
+void rewind(const Machine& machine, const Tape& tape, Bytes values) {
+  const auto words = Carver(machine.scratch).take<SecretWord>(tape.count);
+  spread(*machine.workers, tape.count, 2 * kLightGrain, [&](size_t begin, size_t end) {
+    std::copy(values.data() + begin, values.data() + end, words.data() + begin);
+  });
+  rewind_words(machine, tape, words);
+  spread(*machine.workers, tape.count, 2 * kLightGrain, [&](size_t begin, size_t end) {
+    std::transform(words.data() + begin, words.data() + end, values.data() + begin,
+                   [](SecretWord word) { return static_cast<uint8_t>(word.raw()); });
+  });
+}
+
+}  // namespace teems::oblivious
