@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from pyteems._simulation import Message as Message
     from pyteems._simulation import Simulation as Simulation
     from pyteems._simulation import Token as Token
+    from pyteems._study.api import load as load
+    from pyteems._study.api import run as run
+    from pyteems._study.api import sweep as sweep
+    from pyteems._study.comparison import compare as compare
+    from pyteems._study.plotting import plot as plot
 
 __version__ = "0.1.0"
 
@@ -21,6 +26,11 @@ _HOMES = {
     "Message": "_simulation",
     "Simulation": "_simulation",
     "Token": "_simulation",
+    "run": "_study.api",
+    "sweep": "_study.api",
+    "load": "_study.api",
+    "plot": "_study.plotting",
+    "compare": "_study.comparison",
 }
 __all__ = list(_HOMES)
 

@@ -12,6 +12,11 @@ from pyteems._errors import TeemsError
 _COMMANDS = {
     "short-test": ("short_test", "Run the paper's short test."),
     "run": ("run", "Run one experiment and check every delivery."),
+    "sweep": ("sweep", "Run every combination of some parameters, resumably."),
+    "repro": ("repro", "Reproduce the paper's Figures 7 and 8."),
+    "plot": ("plot", "Draw figures from results."),
+    "compare": ("compare", "Give the ratios between two sets of results."),
+    "probe": ("probe", "Report what this machine offers, and what fits."),
 }
 _INTERRUPTED = 130
 

@@ -1,0 +1,54 @@
+"""`teems probe`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from pyteems._cli._options import backend_option, placement_options
+from pyteems._cli._study_options import runner_from
+from pyteems._machine import format_bytes
+from pyteems._study.probing import probe
+from pyteems._study.text import printable
+
+
+@click.command()
+@backend_option
+@click.option("--json", "as_json", is_flag=True, help="Print one object.")
+@placement_options
+def command(backend: str, as_json: bool, **options: Any) -> None:
+    """Report cores, memory, SIMD and SGX, and the largest experiments that fit."""
+    report = probe(runner_from(options).machines, backend)
+    click.echo(json.dumps(report) if as_json else "\n".join(map(printable, _lines(report))))
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    for name, host in report["hosts"].items():
+        yield name
+        facts = {
+            "CPU": host["cpu"],
+            "Physical cores": host["cores"],
+            "Available RAM": format_bytes(host["ram_bytes"]),
+            "SIMD": host["simd"],
+            "Crypto": host["crypto"],
+            **{key.upper(): "yes" if host[key] else "no" for key in ("sgx1", "sgx2", "flc")},
+            "EPC": format_bytes(host["epc_bytes"]),
+            **host["devices"],
+        }
+        yield from (f"  {fact:<20}{value}" for fact, value in facts.items())
+        yield from (f"  {advice}" for advice in host["advice"])
+        yield ""
+    yield f"What fits in memory on the {report['backend']} backend"
+    for engine, clients in report["most_clients"].items():
+        run = f"teems run --clients {clients} --servers {report['servers']} --engine {engine}"
+        yield f"  {run}" if clients else f"  No run with the {engine} engine"
+    if not (repro := report["repro"]):
+        yield "  Not teems repro, even with SHRINK_TO_MEM=1"
+        return
+    settings = [
+        name for name in ("OVERLOAD_CORES", "SHRINK_TO_MEM") if repro[f"needs_{name.lower()}"]
+    ]
+    yield f"  {''.join(f'{name}=1 ' for name in settings)}teems repro"
+    yield f"    Figure 7 up to N = {repro['figure7_most_clients']}"
+    yield f"    Figure 8 at N = {repro['figure8_clients']}, up to M = {repro['figure8_most_servers']}"

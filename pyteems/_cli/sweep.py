@@ -1,0 +1,66 @@
+"""`teems sweep`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from pyteems._cli import _study_options as shared
+from pyteems._cli._options import Command, backend_option, placement_options
+from pyteems._study import sweeping
+from pyteems._study.axes import WORDS
+from pyteems._study.columns import LETTERS
+from pyteems._study.definition import PARAMETERS, define
+
+
+def _parameter_options(command: Command) -> Command:
+    for name in reversed(PARAMETERS):
+        if name != "backend":
+            meaning = f"Values of {LETTERS.get(name, name)}."
+            command = click.option(
+                f"--{name.replace('_', '-')}",
+                metavar="LIST",
+                multiple=True,
+                callback=lambda _context, _option, lists: lists or None,
+                help=f"Any of {', '.join(WORDS[name])}." if name in WORDS else meaning,
+            )(command)
+    return command
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The results folder.")
+@_parameter_options
+@backend_option
+@click.option("--repeats", type=int, help="Launches of each point.  [default: 1]")
+@shared.dry_run_option
+@shared.allow_mixed_option
+@placement_options
+def command(
+    file: Path | None,
+    out: Path | None,
+    repeats: int | None,
+    dry_run: bool,
+    allow_mixed: bool,
+    **options: Any,
+) -> None:
+    """Run every combination of some parameters, from a TOML FILE, flags or both.
+
+    A LIST is like 4,8 or id,token or 2^15..2^20 (which doubles) or 4..16:4 (in steps of 4).
+    Run the same command again to resume.
+    """
+    if out is None and not dry_run:
+        raise click.UsageError("Name a folder for the results with --out.")
+    flags = {name: options.pop(name) for name in PARAMETERS}
+    if click.get_current_context().get_parameter_source("backend") is ParameterSource.DEFAULT:
+        del flags["backend"]
+    definition = define(file, flags, repeats)
+    runner = shared.runner_from(options)
+    if dry_run or out is None:
+        shared.echo_needs(sweeping.dry_run(definition, runner))
+        return
+    table = sweeping.run_sweep(definition, out, runner, allow_mixed)
+    measures = ["epoch_mean", "epoch_stddev", "epoch_ci95", "wn_mean", "cpu"]
+    shared.echo_table(table[shared.point_columns(table) + measures].dropna(axis=1, how="all"))
+    click.echo(f"Times are raw seconds. The results are in {out}.", err=True)

@@ -1,0 +1,72 @@
+"""`run`, `sweep` and `load`, for notebooks. docs/experiments.md lists the columns and units."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyteems._errors import InputError
+from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.spec import RunSpec
+from pyteems._study import sweeping
+from pyteems._study.definition import define
+from pyteems._study.folder import read_launches
+from pyteems._study.points import Launch
+from pyteems._study.progress import showing_progress
+from pyteems._study.provenance import Provenance
+from pyteems._study.results import load_table
+from pyteems._study.runner import InTurn, Outcome
+from pyteems._study.summary import Measured, records_table, summary_row, summary_table
+
+
+def run(*, records: bool = False, **parameters: Any) -> pd.DataFrame:
+    """Runs one experiment, with the parameters of `teems run`, and checks every delivery.
+
+    Returns its summary in one row or, with `records`, a row for each server and epoch.
+    """
+    launch = Launch(RunSpec.from_flat(**parameters))
+    provenance = Provenance.of(InTurn().machines.values())
+    with showing_progress([launch]) as progress:
+        result = run_experiment(launch.spec, progress=partial(progress.report, launch))
+        progress.ended(Outcome(launch, result))
+    measured = [Measured.now(result, provenance)]
+    return records_table(measured) if records else summary_table([summary_row(measured)])
+
+
+def sweep(
+    file: str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    repeats: int | None = None,
+    dry_run: bool = False,
+    allow_mixed: bool = False,
+    **parameters: object,
+) -> pd.DataFrame:
+    """Runs each point that the folder `out` lacks, and returns a row for each point of the sweep.
+
+    A parameter is a value, a list, or text such as "2^15..2^20", and takes the place of the one in
+    the TOML `file`. With `dry_run`, nothing runs, and the rows say what each point needs. If a
+    launch fails, the rest go on and TeemsError is raised at the end; `load(out)` has the rest.
+    """
+    definition = define(Path(file) if file else None, parameters, repeats)
+    if dry_run:
+        return sweeping.dry_run(definition, InTurn())
+    if out is None:
+        raise InputError("name a folder for the results with out=")
+    return sweeping.run_sweep(definition, Path(out), InTurn(), allow_mixed)
+
+
+def load(source: str | os.PathLike[str], *, records: bool = False) -> pd.DataFrame:
+    """Reads a results folder, one CSV file, or "paper" for the published points.
+
+    Returns a row for each point or, with `records`, for each server and epoch of each launch.
+    Our times are raw, with no network cost added.
+    """
+    if not records:
+        return load_table(source)
+    launches = read_launches(Path(source))
+    if not launches:
+        raise InputError(f"{source} has no records; only a folder that a sweep wrote has them")
+    return records_table(launches)

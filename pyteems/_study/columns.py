@@ -1,0 +1,105 @@
+"""The columns of a table of results. docs/experiments.md gives their meanings and units."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from pyteems._errors import InputError
+from pyteems._params import CHANNELS, ENGINES
+from pyteems._study.sheets import Kind
+from pyteems._study.text import likely_fix, plain_name
+
+FORMAT_VERSION = 1
+STEPS = ("ingest", "admit", "deal", "route", "store", "release", "precompute")
+
+# The parameters that the paper's CSVs name by a letter.
+LETTERS = {"clients": "N", "servers": "M", "threads": "T", "msg_size": "B", "epochs": "E"}
+SIZES = ["N", "M", "T", "B"]
+OTHER_NUMBERS = ("token_out", "token_in", "id_out", "id_in", "token_cycle", "seed")
+SETTINGS = [*SIZES, "E", "channel", "engine", "backend", "network", "traffic", *OTHER_NUMBERS]
+
+# Each measure that has an interval, and the column of its mean.
+MEANS = {
+    "epoch": "epoch_mean",
+    "wn": "wn_mean",
+    "bytes": "bytes_mean",
+    "cpu": "cpu",
+    "projected": "projected",
+}
+POOLED = [f"{name}_{of}" for name in ("epoch", "wn", "bytes") for of in ("mean", "stddev", "max")]
+STEP_COLUMNS = [f"step_{step}" for step in STEPS]
+COUNTS = ("sent", "delivered", "dropped", "wrong")
+
+# In the order of summary.csv.
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys([*SIZES, "E"], int),
+    **dict.fromkeys(POOLED, float),
+    "channel": CHANNELS,
+    "engine": ENGINES,
+    "backend": str,
+    "network": ("loopback", "real", "modelled"),
+    "cpu": float,
+    "projected": float,
+    "launches": int,
+    **{f"{measure}_ci95": float for measure in MEANS},
+    **dict.fromkeys(STEP_COLUMNS, float),
+    **dict.fromkeys(("peak_rss_bytes", *COUNTS), int),
+    "traffic": str,
+    **dict.fromkeys(OTHER_NUMBERS, int),
+    "cores_shared": ("true", "false"),
+    "machine": str,
+    "attestation": str,
+    "format": int,
+}
+
+MEASURES = {
+    "epoch_mean": "Epoch time (s)",
+    "epoch_stddev": "Standard deviation of the epoch time (s)",
+    "epoch_max": "Longest epoch time (s)",
+    "wn_mean": "Precomputation on one server (s)",
+    "wn_stddev": "Standard deviation of the precomputation (s)",
+    "wn_max": "Longest precomputation (s)",
+    "bytes_mean": "Bytes that one server sends to the others",
+    "bytes_stddev": "Standard deviation of the bytes sent",
+    "bytes_max": "Most bytes that one server sends",
+    "cpu": "Core-seconds for an epoch, all servers",
+    "projected": "Projected epoch time (s), a model",
+    **{f"step_{step}": f"Core-seconds to {step}, all servers" for step in STEPS},
+    "peak_rss_bytes": "Peak memory of all servers (bytes)",
+    **{count: f"Messages {count}" for count in COUNTS},
+}
+
+
+def setting_column(name: str) -> str:
+    """The column for a parameter, which may be named as in `teems run` or by its letter."""
+    return _column("parameter", name, {**{each: each for each in SETTINGS}, **LETTERS})
+
+
+def measure_column(name: str) -> str:
+    return _column("measure", name, {**MEANS, **{each: each for each in MEASURES}})
+
+
+def _column(what: str, name: str, columns: Mapping[str, str]) -> str:
+    for known, column in columns.items():
+        if plain_name(known) == plain_name(name):
+            return column
+    raise InputError(f"there is no {what} {name!r}; {likely_fix(name, columns)}")
+
+
+def interval_column(column: str) -> str:
+    return f"{column.removesuffix('_mean')}_ci95"
+
+
+def varying(table: pd.DataFrame, among: list[str] = SETTINGS) -> list[str]:
+    """The settings that differ between rows."""
+    return [column for column in among if table[column].nunique() > 1]
+
+
+def describe(settings: Mapping[Any, Any]) -> str:
+    """Such as `N=1024, M=4, id, waksman`."""
+    return ", ".join(
+        value if isinstance(value, str) else f"{column}={int(value)}"
+        for column, value in settings.items()
+        if pd.notna(value)
+    )

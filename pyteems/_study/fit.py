@@ -1,0 +1,39 @@
+"""Whether an experiment fits the machines at hand."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pyteems._fleet.spec import RunSpec, needs
+from pyteems._machine import format_bytes
+from pyteems._study.machine import Machine
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Summed over the hosts."""
+
+    cores: int
+    ram_bytes: int
+    epc_bytes: int
+
+    @classmethod
+    def of(cls, machines: Iterable[Machine]) -> "Capacity":
+        sizes = [(each.cores, each.ram_bytes, each.epc_bytes) for each in machines]
+        return cls(*map(sum, zip(*sizes, strict=True)))
+
+    def shares_cores(self, spec: RunSpec) -> bool:
+        return needs(spec).cores > self.cores
+
+    def memory_shortage(self, spec: RunSpec) -> str | None:
+        """Such as `needs 3.0 GiB of RAM, and 2.0 GiB is available`."""
+        needed = needs(spec)
+        limits = [("RAM", needed.ram_bytes, self.ram_bytes)]
+        if spec.backend == "sgx":
+            limits.append(("EPC", needed.enclave_bytes, self.epc_bytes))
+        for what, wanted, there in limits:
+            if wanted > there:
+                return (
+                    f"needs {format_bytes(wanted)} of {what}, "
+                    f"and {format_bytes(there)} is available"
+                )
+        return None

@@ -1,0 +1,83 @@
+"""Where results came from, and whether two origins may share a folder."""
+
+import json
+import subprocess
+from collections.abc import Iterable
+from importlib import metadata
+
+from pydantic import BaseModel, ConfigDict
+
+from pyteems import __version__
+from pyteems._fleet.records import RunResult
+from pyteems._study.machine import PACKAGE, Machine
+from pyteems._study.text import counted
+
+
+class Provenance(BaseModel):
+    """Where hosts differ, the text fields list each kind."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: str
+    commit: str | None
+    code: str
+    simd: str
+    crypto: str
+    cpu: str
+    hosts: int
+    cores: int
+    epc_bytes: int
+    backend: str | None = None
+    cores_shared: bool | None = None
+    attestation: str = "skipped"  # The simulated clients trust the keys that the servers report.
+
+    @classmethod
+    def of(cls, machines: Iterable[Machine]) -> "Provenance":
+        hosts = list(machines)
+        kinds = {
+            name: " and ".join(sorted({getattr(host, name) for host in hosts}))
+            for name in ("code", "simd", "crypto", "cpu")
+        }
+        return cls(
+            version=__version__,
+            commit=_commit(),
+            hosts=len(hosts),
+            cores=sum(host.cores for host in hosts),
+            epc_bytes=sum(host.epc_bytes for host in hosts),
+            **kinds,  # type: ignore[arg-type]
+        )
+
+    def with_run(self, result: RunResult) -> "Provenance":
+        update = {"backend": result.backend, "cores_shared": result.cores_shared}
+        return self.model_copy(update=update)
+
+    @property
+    def hardware(self) -> str:
+        hosts = f" in {self.hosts} hosts" if self.hosts > 1 else ""
+        return f"{counted(self.cores, 'core')} of {self.cpu}{hosts}"
+
+    def differences(self, now: "Provenance", backends: set[str]) -> list[str]:
+        """What sets this saved result apart from those that would be measured now."""
+        differences = [
+            f"{name} was {getattr(self, name)} and is now {getattr(now, name)}"
+            for name in ("code", "cpu", "hosts", "cores", "epc_bytes", "simd", "crypto")
+            if getattr(self, name) != getattr(now, name)
+        ]
+        if self.backend not in backends:
+            differences.append(
+                f"backend was {self.backend} and is now {', '.join(sorted(backends))}"
+            )
+        return differences
+
+
+def _commit() -> str | None:
+    """That of a checkout, or the one that pip recorded when it installed from git."""
+    try:
+        if (PACKAGE.parent / ".git").exists():
+            command = ["git", "-C", str(PACKAGE), "rev-parse", "HEAD"]
+            return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+        origin = json.loads(metadata.distribution("pyteems").read_text("direct_url.json") or "{}")
+    except (OSError, metadata.PackageNotFoundError):
+        return None
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+    return commit

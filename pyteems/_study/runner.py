@@ -1,0 +1,67 @@
+"""The one seam between a sweep and whatever runs its launches."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Protocol
+
+from pyteems._errors import TeemsError
+from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.launcher import Launcher
+from pyteems._fleet.local import LocalLauncher
+from pyteems._fleet.records import RunResult
+from pyteems._fleet.survey import survey
+from pyteems._study.machine import Machine
+from pyteems._study.points import Launch
+
+Report = Callable[[Launch, str, int, int], None]  # The launch, what it is doing, done, total.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    launch: Launch
+    result: RunResult | str  # Text is the cause of a failure.
+
+
+class Runner(Protocol):
+    @property
+    def machines(self) -> dict[str, Machine]:
+        """By name, the hosts that one fleet may use."""
+
+    def run(
+        self, pending: Sequence[Launch], logs: Path, report: Report
+    ) -> Generator[Outcome, None, None]:
+        """Hands back each launch's outcome as it ends, in any order.
+
+        The caller saves one before it asks for the next, and closes the generator to stop early.
+        A launch's files belong in `logs / launch.name`.
+        """
+
+
+class InTurn:
+    """Runs one fleet at a time."""
+
+    def __init__(self, launcher: Launcher | None = None) -> None:
+        self._launcher = launcher or LocalLauncher()
+
+    @cached_property
+    def machines(self) -> dict[str, Machine]:
+        return {name: Machine(**values) for name, values in survey(self._launcher).items()}
+
+    def run(
+        self, pending: Sequence[Launch], logs: Path, report: Report
+    ) -> Generator[Outcome, None, None]:
+        for launch in pending:
+            report(launch, "starting", 0, 0)
+            result: RunResult | str
+            try:
+                result = run_experiment(
+                    launch.spec,
+                    launcher=self._launcher,
+                    log_dir=logs / launch.name,
+                    progress=partial(report, launch),
+                )
+            except TeemsError as error:
+                result = str(error)
+            yield Outcome(launch, result)

@@ -1,0 +1,89 @@
+"""Turns launches into rows: one for each point, or one for each server and epoch."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import pandas as pd
+from pydantic import AwareDatetime, BaseModel
+
+from pyteems._fleet.records import RunResult
+from pyteems._study.columns import (
+    COUNTS,
+    FORMAT_VERSION,
+    KINDS,
+    MEANS,
+    POOLED,
+    STEPS,
+    interval_column,
+)
+from pyteems._study.intervals import half_width
+from pyteems._study.points import Launch, settings_of
+from pyteems._study.provenance import Provenance
+
+
+class Measured(BaseModel):
+    """A launch that succeeded, as it is stored."""
+
+    format: int = FORMAT_VERSION
+    repeat: int
+    ended: AwareDatetime
+    provenance: Provenance
+    result: RunResult
+
+    @classmethod
+    def now(cls, result: RunResult, provenance: Provenance, repeat: int = 1) -> "Measured":
+        origin = provenance.with_run(result)
+        return cls(repeat=repeat, ended=datetime.now(UTC), provenance=origin, result=result)
+
+    @property
+    def launch(self) -> Launch:
+        return Launch(self.result.spec, self.repeat)
+
+
+def summary_row(launches: Sequence[Measured]) -> dict[str, Any]:
+    """Pools the launches of one point."""
+    results = [each.result for each in launches]
+    each_launch = pd.DataFrame([result.summary() for result in results]).rename(
+        columns={"cpu_mean": "cpu", "projected_mean": "projected"}
+    )
+    records = [record for result in results for record in result.records]
+    pooled = replace(results[0], records=records).summary()
+    epochs = len(results) * results[0].spec.epochs
+    return {
+        **settings_of(results[0].spec),
+        **{column: pooled[column] for column in POOLED},
+        "network": results[0].network,
+        "cpu": each_launch["cpu"].mean(),
+        "projected": each_launch["projected"].mean(),
+        "launches": len(results),
+        **{interval_column(mean): half_width(list(each_launch[mean])) for mean in MEANS.values()},
+        **{
+            f"step_{step}": sum(record.steps.get(step, 0.0) for record in records) / epochs
+            for step in STEPS
+        },
+        "peak_rss_bytes": each_launch["peak_rss_bytes"].max(),
+        **{count: each_launch[count].sum() for count in COUNTS},
+        "cores_shared": any(result.cores_shared for result in results),
+        "machine": " and ".join(dict.fromkeys(each.provenance.hardware for each in launches)),
+        "attestation": launches[0].provenance.attestation,
+        "format": FORMAT_VERSION,
+    }
+
+
+def summary_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(list(rows), columns=list(KINDS))
+    return table.sort_values(["channel", "T", "M", "N"], kind="stable", ignore_index=True)
+
+
+def records_table(launches: Iterable[Measured]) -> pd.DataFrame:
+    rows = []
+    for measured in launches:
+        result = measured.result
+        shared = {**settings_of(result.spec), "network": result.network, "repeat": measured.repeat}
+        for record in result.records:
+            plain = {name: value for name, value in vars(record).items() if type(value) is not dict}
+            steps = {f"step_{step}": record.steps.get(step, 0.0) for step in STEPS}
+            rows.append({**shared, **plain, **steps, "format": FORMAT_VERSION})
+    return pd.DataFrame(rows)

@@ -1,0 +1,47 @@
+"""What the readers of sweep files and CSVs have in common."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyteems._errors import InputError
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def plain_name(name: str) -> str:
+    """Makes `Msg-Size` and `msg size` equal to `msg_size`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    by_plain_name = {plain_name(each): each for each in known}
+    matches = difflib.get_close_matches(plain_name(name), by_plain_name, n=1)
+    return by_plain_name[matches[0]] if matches else None
+
+
+def likely_fix(name: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    match = closest(name, choices)
+    return f"did you mean {match}?" if match else f"choose from {', '.join(choices)}"
+
+
+def printable(text: str) -> str:
+    """One line without the control characters that a terminal would obey."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
