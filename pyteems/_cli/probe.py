@@ -51,4 +51,5 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     ]
     yield f"  {''.join(f'{name}=1 ' for name in settings)}teems repro"
     yield f"    Figure 7 up to N = {repro['figure7_most_clients']}"
-    yield f"    Figure 8 at N = {repro['figure8_clients']}, up to M = {repro['figure8_most_servers']}"
+    clients, servers = repro["figure8_clients"], repro["figure8_most_servers"]
+    yield f"    Figure 8 at N = {clients}, up to M = {servers}"

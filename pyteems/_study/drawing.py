@@ -126,9 +126,11 @@ def draw_lines(
 
 
 def short_number(value: float) -> str:
-    """Writes a large power of two as one."""
+    """Keeps the powers of two on a log-2 axis short and exact."""
     if value >= 1024 and math.log2(value).is_integer():
         return "2" + str(int(math.log2(value))).translate(_SUPERSCRIPTS)
+    if 0 < value < 1 and math.log2(value).is_integer():
+        return f"1/{1 / value:.0f}"
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 

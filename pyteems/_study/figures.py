@@ -1,5 +1,7 @@
 """The figures: the paper's two, any measure against any parameter, and the steps of an epoch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -43,32 +45,27 @@ def paper_figure(
 ) -> Figure:
     x = FIGURE_VARIES[number]
     theirs = figure_rows(published(), number)
+    rows = None if ours is None else figure_rows(ours, number)
+    everything = pd.concat([rows, theirs if paper else None])
+    # A shrunken Figure 8 must not pass for one at the paper's size.
+    named = ["N"] if x != "N" and everything["N"].nunique() > 1 else []
     lines: list[Line] = []
     notes: list[str] = []
-    shown = [theirs] if paper else []
-    if ours is not None:
-        rows = figure_rows(ours, number)
+    if rows is not None:
         if rows.empty:
             raise InputError(f"Figure {number} needs points with {describe(FIGURE_FIXES[number])}")
-        lines, notes = _measured(rows, x, "epoch_mean", gbps)
-        notes.insert(1, "Its times leave out any precomputation between epochs.")
-        if x != "N" and paper and set(rows["N"]) != set(theirs["N"]) and rows["N"].nunique() == 1:
-            notes.insert(0, f"The measured points have {_fixed(rows[['N']])}.")
-        shown.append(rows)
-    everything = pd.concat(shown)
+        lines, notes = _measured(rows, x, "epoch_mean", gbps, named)
     if paper:
-        differs = x != "N" and everything["N"].nunique() > 1
-        label = f"Published TEEMS (SGX2, 80 cores{', ' + _fixed(theirs[['N']]) if differs else ''})"
-        lines.append(series.published_line(theirs, x, label))
+        setting = describe({**dict(theirs[named].iloc[0]), "machine": "SGX2, 80 cores"})
+        lines.append(series.published_line(theirs, x, f"Published TEEMS ({setting})"))
         notes.append(series.PUBLISHED_NOTE)
     if overlay is not None:
         points = overlay[overlay["figure"].isna() | (overlay["figure"] == str(number))]
         lines += series.overlay_lines(points, x)
-        if not points.empty:
-            notes.append("Grey lines are other systems, with the times and deviations supplied.")
+        notes += series.overlay_notes(points)
     against = "clients" if x == "N" else "servers"
     title = (
-        f"Figure {number}. Epoch time against the number of {against}, "
+        f"Figure {number}. Epoch time, without precomputation, against the number of {against}, "
         f"at {_fixed(everything[SIZES].drop(columns=x))}."
     )
     labels = (_AXIS_LABELS[x], MEASURES["epoch_mean"])
@@ -85,6 +82,7 @@ def chart(table: pd.DataFrame, x: str, y: str, overlay: pd.DataFrame | None, gbp
         if y != "epoch_mean" or x not in SIZES or overlay[x].isna().any():
             raise InputError("an overlay goes on a chart of the epoch time against a size it gives")
         lines += series.overlay_lines(overlay, x)
+        notes += series.overlay_notes(overlay)
     fixed = _fixed(table[SIZES].drop(columns=x, errors="ignore"))
     title = f"{MEASURES[y]}, against {x}{', at ' + fixed if fixed else ''}."
     panels = {"": ""} if x == "channel" else _panels(table)
@@ -120,8 +118,10 @@ def step_bars(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _measured(raw: pd.DataFrame, x: str, y: str, gbps: float) -> tuple[list[Line], list[str]]:
-    lines, notes = series.measured_lines(with_network_cost(raw, gbps), x, y)
+def _measured(
+    raw: pd.DataFrame, x: str, y: str, gbps: float, named: Sequence[str] = ()
+) -> tuple[list[Line], list[str]]:
+    lines, notes = series.measured_lines(with_network_cost(raw, gbps), x, y, named)
     network = series.network_notes(raw, gbps) if y in _EPOCH_TIMES else []
     return lines, [series.origin_note(raw), *network, *notes]
 

@@ -1,25 +1,30 @@
 """Turns tables of results into the lines of a figure, and the sentences that explain them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyteems._errors import InputError
-from pyteems._study.columns import SETTINGS, describe, interval_column, varying
+from pyteems._study.columns import SETTINGS, SIZES, describe, interval_column, varying
 from pyteems._study.drawing import COLOURS, MARKERS, Line
-from pyteems._study.results import PAPER_GBPS, PAPER_MACHINE
+from pyteems._study.results import PAPER_GBPS, PAPER_MACHINE, SPARTA, read_overlay
 from pyteems._study.tables import origin
 
 PUBLISHED_NOTE = (
     "Published: Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2 enclaves on "
-    f"{PAPER_MACHINE}, with the cost of a {PAPER_GBPS:g} Gbps network added and without "
-    "precomputation; bars are \u00b11 standard deviation."
+    f"{PAPER_MACHINE}, with the cost of a {PAPER_GBPS:g} Gbps network added; "
+    "bars are \u00b11 standard deviation."
 )
 PROJECTED_NOTE = (
     "Dotted lines are a model, not a measurement: the epoch time if every thread had its own "
     "core, from the CPU time on each round's critical path."
 )
+_SPARTA_NOTE = (
+    "Sparta-SB is our measurement of its best case, with two threads and no network or encryption."
+)
+_OVERLAY_NOTE = "Grey lines show other systems' times and standard deviations as supplied."
 
 
 def _points(
@@ -31,8 +36,7 @@ def _points(
 
 def telling_apart(table: pd.DataFrame, besides: list[str]) -> list[str]:
     """The columns that a label needs, so that no two rows with equal `besides` share one."""
-    # Each channel has its own slots at 0, and the original's E counts what happened to complete.
-    always = varying(table, [each for each in ("N", "M", "T", "B", "engine", "backend")])
+    always = varying(table, [*SIZES, "engine", "backend"])
     columns = [each for each in always if each not in besides]
     for each in varying(table, [*SETTINGS, "source"]):
         known = besides + columns
@@ -43,12 +47,13 @@ def telling_apart(table: pd.DataFrame, besides: list[str]) -> list[str]:
     return columns
 
 
-def measured_lines(table: pd.DataFrame, x: str, y: str) -> tuple[list[Line], list[str]]:
+def measured_lines(
+    table: pd.DataFrame, x: str, y: str, named: Sequence[str]
+) -> tuple[list[Line], list[str]]:
     """A line for each setting, with a projected one beside it where cores were shared."""
     columns = telling_apart(table, [x, "channel"])
-    if x != "engine" and "engine" not in columns:
-        columns.append("engine")
-    groups = list(table.groupby(columns, dropna=False, sort=False)) if columns else [((), table)]
+    columns += [each for each in (*named, "engine", "backend") if each not in (x, *columns)]
+    groups = list(table.groupby(columns, dropna=False, sort=False))
     if len(groups) > len(MARKERS):
         raise InputError(
             f"that would draw {len(groups)} lines, one for each {', '.join(columns)}; "
@@ -56,7 +61,7 @@ def measured_lines(table: pd.DataFrame, x: str, y: str) -> tuple[list[Line], lis
             f"{table[columns[0]].iloc[0]}"
         )
     bars, notes = _bars(table, y)
-    lines = []
+    lines, projected = [], []
     for index, (values, rows) in enumerate(groups):
         settings = describe(dict(zip(columns, values, strict=True)))
         name = "pyteems" if rows["backend"].notna().any() else "Measured"
@@ -66,10 +71,10 @@ def measured_lines(table: pd.DataFrame, x: str, y: str) -> tuple[list[Line], lis
         if y == "epoch_mean" and (rows["cores_shared"] & rows["projected"].notna()).any():
             modelled = _points(rows[rows["projected"].notna()], x, "projected")
             dotted = {**look, "linestyle": ":", "markerfacecolor": "white"}
-            lines.append(Line(f"{label}, projected", modelled, dotted))
-    if len(lines) > len(groups):
+            projected.append(Line(f"{label}, projected", modelled, dotted))
+    if projected:
         notes.append(PROJECTED_NOTE)
-    return lines, notes
+    return lines + projected, notes
 
 
 def _bars(table: pd.DataFrame, y: str) -> "tuple[pd.Series[float], list[str]]":
@@ -95,6 +100,12 @@ def overlay_lines(table: pd.DataFrame, x: str) -> list[Line]:
         )
         for index, (label, rows) in enumerate(table.groupby("label", sort=False))
     ]
+
+
+def overlay_notes(table: pd.DataFrame) -> list[str]:
+    shipped = table["label"].isin(read_overlay(SPARTA)["label"])
+    notes = [_SPARTA_NOTE] if shipped.any() else []
+    return notes if shipped.all() else [*notes, _OVERLAY_NOTE]
 
 
 def origin_note(table: pd.DataFrame) -> str:

@@ -50,7 +50,8 @@ def fill(folder: Folder, definition: Definition, runner: Runner, allow_mixed: bo
     provenance = Provenance.of(runner.machines.values())
     if not allow_mixed:
         folder.refuse_mixing(provenance, backends)
-    folder.write_derived_files()  # Proves that the folder can be written, and mends it after a kill.
+    # Proves that the folder can be written, and mends it after a kill.
+    folder.write_derived_files()
 
     pending = [launch for launch in definition.launches if launch not in folder.measured]
     capacity = Capacity.of(runner.machines.values())

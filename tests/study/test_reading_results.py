@@ -1,0 +1,116 @@
+import pandas as pd
+import pytest
+from study_helpers import CLEAN, HEADER, ROWS, channel_files, teems
+
+import pyteems
+
+TABLES = """\
+=== Figure 7 {0} channel ===
+N,M,T,B,epoch_mean,epoch_stddev
+32768,4,4,256,0.465,0.029
+65536,4,4,256,0.712,0.034
+
+|=== Figure 8 {0} channel ===
+N,M,T,B,epoch_mean,epoch_stddev
+262144,4,1,256,4.000,0.100
+262144,16,1,256,1.251,0.050
+
+"""
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def load(tmp_path, text):
+    path = tmp_path / "id-channel.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return pyteems.load(path)
+
+
+def test_tables_of_a_shrunken_run_of_the_original_artifact(tmp_path):
+    (id7, id8), (token7, token8) = (TABLES.format(name).split("|") for name in ("ID", "Token"))
+    banner = "*** Adding latency corresponding to 13 Gbps bandwidth between servers ***\n\n"
+    result = teems("repro", "-n", "--dir", channel_files(tmp_path))
+    assert result.stdout + "\n" == banner + id7 + token7 + id8 + token8
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_bandwidth_changes_the_cost(tmp_path):
+    output = teems("repro", "-n", "--dir", channel_files(tmp_path), "--bandwidth", 6.5).stdout
+    assert "6.5 Gbps" in output
+    assert "262144,4,1,256,5.000,0.100" in output
+
+
+@pytest.mark.parametrize("bandwidth", ["0", "-1", "nan", "inf"])
+def test_bad_bandwidth(tmp_path, bandwidth):
+    result = teems("repro", "-n", "--dir", channel_files(tmp_path), "--bandwidth", bandwidth)
+    assert "bandwidth must be" in result.stderr
+
+
+def test_a_real_network_gets_no_cost(tmp_path):
+    output = teems("repro", "-n", "--dir", channel_files(tmp_path, network="real")).stdout
+    assert "262144,4,1,256,3.000,0.100" in output
+    assert "No latency is added" in output
+    assert "Adding latency" not in output
+
+
+def test_a_missing_file_is_named(tmp_path):
+    (channel_files(tmp_path) / "token-channel.csv").unlink()
+    result = teems("repro", "-n", "--dir", tmp_path)
+    assert result.exit_code == 1
+    assert "token-channel.csv is missing" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        GERMAN,
+        "sep=;\n" + GERMAN.replace("262144", "262.144"),
+        CLEAN.replace("262144", '"262,144"'),
+        CLEAN.upper().replace("_", " "),
+        "Results, March\n\n" + CLEAN.replace("\n", "\n,,,\n\n") + "Exported on Monday\n",
+        CLEAN.replace("\n", ",,\n"),
+        "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+        "\n".join(",".join(f'"{cell}"' for cell in row.split(",")[::-1]) for row in CLEAN.split()),
+    ],
+    ids=range(13),
+)
+def test_files_as_people_save_them(tmp_path, text):
+    pd.testing.assert_frame_equal(load(tmp_path, text), load(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("epoch_mean", "epoch_maen"), "line 1: .*epoch_mean is missing.*epoch_maen"),
+        (CLEAN.replace("wn_max", "N"), "line 1: two columns are named N"),
+        (CLEAN.replace("0.455", "fast"), "line 3, column epoch_mean: 'fast' is not a number"),
+        (CLEAN.replace("0.455", "-0.455"), "line 3, column epoch_mean"),
+        (CLEAN.replace("0.455", "nan"), "line 3, column epoch_mean: 'nan' has no value"),
+        (CLEAN.replace("0.455", "0,455"), "line 3: more values"),
+        (CLEAN.replace("32768", "3.28E+04"), "line 3, column N: .*rounded"),
+        (CLEAN.replace("32768", "0"), "line 3, column N: must be at least 1"),
+        (CLEAN.replace("32768", "1.5"), "line 3, column N: .*not a whole number"),
+        (CLEAN + ROWS[0], "line 6: repeats the point of line 2"),
+        (CLEAN + ROWS[0][:20], "line 6: 6 values for 14 columns"),
+        ("N;M;T;B;epoch_mean;epoch_stddev;bytes_max\n8;4;4;256;1,250;0;0", "1250 or 1.250"),
+        (f"{HEADER},format\n{ROWS[0]},2", "newer pyteems"),
+        (f"{HEADER},network\n{ROWS[0]},rael", "did you mean real"),
+        (HEADER, "no rows"),
+        (ROWS[0], "no header"),
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+    ],
+    ids=range(17),
+)
+def test_refusals_name_the_file_and_the_place(tmp_path, text, message):
+    with pytest.raises(pyteems.TeemsError, match=f"id-channel.csv.*{message}"):
+        load(tmp_path, text)
+
+
+def test_the_published_points_ship():
+    paper = pyteems.load("paper").set_index(["channel", "N", "M", "T"])
+    assert len(paper) == 38
+    assert paper.loc[("token", 2**20, 72, 1), "epoch_mean"] == 0.529
