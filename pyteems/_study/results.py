@@ -89,7 +89,7 @@ def _refuse_empty_sizes(path: Path, sheet: pd.DataFrame) -> None:
 
 def complete(table: pd.DataFrame) -> pd.DataFrame:
     """Adds the columns that a table lacks. One that names no network is from a single host."""
-    defaults = {"network": "loopback", "launches": 1, "cores_shared": False}
+    defaults: dict[str, str | int] = {"network": "loopback", "launches": 1, "cores_shared": False}
     table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
     return table.reindex(columns=list(KINDS)).reset_index(drop=True)
 
@@ -111,7 +111,7 @@ def read_overlay(source: str | os.PathLike[str]) -> pd.DataFrame:
     }
     sheet = read_sheet(path, kinds, required=["label", "N", "M", "epoch_mean"])
     _refuse_empty_sizes(path, sheet)
-    refuse_repeats(path, sheet, [column for column in sheet if column not in _TIMES])
+    refuse_repeats(path, sheet, [each for each in sheet.columns if each not in _TIMES])
     return sheet.reindex(columns=list(kinds))
 
 
