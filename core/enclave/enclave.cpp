@@ -1,0 +1,172 @@
+#include "enclave/enclave.hpp"
+
+#include <new>
+
+#include "enclave/links.hpp"
+#include "enclave/parcels.hpp"
+#include "enclave/sealed_state.hpp"
+#include "enclave/steps.hpp"
+
+namespace teems {
+namespace {
+
+bool is_peer(const Server& server, uint32_t link) { return link < server.params.servers; }
+
+bool is_link(const Server& server, uint32_t link) {
+  return link != server.index && link < server.params.servers + server.plan.client_links;
+}
+
+bool is_running(const Server& server) {
+  return server.stage != Stage::unpinned && server.stage != Stage::linking &&
+         server.stage != Stage::hello;
+}
+
+}  // namespace
+
+Enclave::Enclave(Platform& platform) : platform_(&platform), team_(&platform) {}
+Enclave::~Enclave() = default;
+
+template <class Call>
+Status Enclave::alone(const Call& call) {
+  if (busy_.exchange(true)) return Status::busy;
+  Status status = Status::ok;
+  try {
+    status = call();
+  } catch (const std::bad_alloc&) {
+    status = Status::no_memory;
+  } catch (...) {
+    if (server_) server_->stage = Stage::aborted;
+    status = Status::platform_failed;
+  }
+  busy_ = false;
+  return status;
+}
+
+template <class Call>
+Status Enclave::when_open(const Call& call) {
+  return alone([&] {
+    if (!server_) return Status::out_of_order;
+    return server_->stage == Stage::aborted ? Status::aborted : call(*server_);
+  });
+}
+
+template <class Call>
+Status Enclave::on_link(uint32_t link, const Call& call) {
+  return when_open([&](Server& server) {
+    return is_link(server, link) ? call(server) : Status::bad_argument;
+  });
+}
+
+Status Enclave::open(const Config& config, ConstBytes state) {
+  return alone([&] {
+    if (server_) return Status::out_of_order;
+    if (fault_of(config.params) != nullptr || config.server >= config.params.servers ||
+        config.simd > static_cast<uint32_t>(oblivious::Simd::avx512)) {
+      return Status::bad_argument;
+    }
+    auto server = std::make_unique<Server>(*platform_, team_, config);
+    Status status = server->start();
+    if (status == Status::ok && !state.empty()) status = restore_state(*server, state);
+    if (status != Status::ok) return status;
+    const crypto::Key& secret = server->memory.keys->static_secret;
+    server->identity = {secret, server->suite().x25519_public(secret)};
+    server_ = std::move(server);
+    return Status::ok;
+  });
+}
+
+Status Enclave::report(ConstBytes target, Bytes out, size_t& written) {
+  written = 0;
+  return when_open([&](Server& server) {
+    const crypto::Key& key = server.identity.public_key;
+    if (out.size() < key.size()) return Status::bad_argument;
+    store(out.data(), key);
+    const Status status = platform_->report(key, target, out.subspan(key.size()), written);
+    written += key.size();
+    return status;
+  });
+}
+
+Status Enclave::pin(ConstBytes keys) {
+  return when_open([&](Server& server) {
+    return server.stage == Stage::unpinned ? pin_manifest(server, keys) : Status::out_of_order;
+  });
+}
+
+Status Enclave::reset_link(uint32_t link, bool connected) {
+  const Status status = on_link(link, [&](Server& server) {
+    if (is_peer(server, link)) return reset_peer(server, link, connected);
+    reset_client(server, link, connected);
+    return Status::ok;
+  });
+  // A host that is cleaning up after an abort has nothing more to learn from an error.
+  return status == Status::aborted && !connected ? Status::ok : status;
+}
+
+Status Enclave::feed(uint32_t link, ConstBytes in, size_t& consumed) {
+  consumed = 0;
+  return on_link(link, [&](Server& server) {
+    return is_peer(server, link) ? feed_peer(server, link, in, consumed)
+                                 : feed_client(server, link, in, consumed);
+  });
+}
+
+Status Enclave::drain(uint32_t link, Bytes out, size_t& written) {
+  written = 0;
+  return on_link(link, [&](Server& server) {
+    if (!is_peer(server, link)) return drain_client(server, link, out, written);
+    drain_peer(server, link, out, written);
+    return Status::ok;
+  });
+}
+
+Status Enclave::close_batch() {
+  return when_open([](Server& server) {
+    if (server.stage != Stage::ingest) return Status::out_of_order;
+    server.stage = Stage::closed;
+    return Status::ok;
+  });
+}
+
+Status Enclave::work() {
+  return when_open([](Server& server) {
+    Progress peers{};
+    count_peers(server, peers);
+    if (peers.awaited > 0 || peers.unsent > 0) return Status::out_of_order;
+    return advance(server);
+  });
+}
+
+Status Enclave::seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) {
+  written = 0;
+  return when_open([&](Server& server) {
+    if (server.params.backlog == 0 || !is_running(server)) return Status::out_of_order;
+    if (what == Sealable::fold) return fold_parcels(server, in, out, written);
+    // Only here does the state name a whole epoch, with all of its grants and none of the next.
+    if (server.stage != Stage::storing) return Status::out_of_order;
+    if (what == Sealable::state) return seal_state(server, out, written);
+    return what == Sealable::parcels ? seal_parcels(server, cursor, out, written)
+                                     : Status::bad_argument;
+  });
+}
+
+Status Enclave::progress(uint32_t link, Progress& out) {
+  out = {};
+  return alone([&] {
+    if (!server_) return Status::ok;
+    Server& server = *server_;
+    out.stage = server.stage;
+    out.epoch = server.epoch();
+    out.bundles = static_cast<uint32_t>(server.bundles);
+    out.enrolled = static_cast<uint32_t>(server.enrolled);
+    if (is_link(server, link) && !is_peer(server, link)) {
+      const ClientLink& state = client_link(server, link);
+      out.link_first = server.id_of(state.first_local);
+      out.link_clients = static_cast<uint32_t>(state.clients);
+    }
+    count_peers(server, out);
+    return Status::ok;
+  });
+}
+
+}  // namespace teems

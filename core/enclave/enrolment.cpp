@@ -1,0 +1,112 @@
+// Who holds which id, and on which link. All of that is public; secrets and tags are not.
+#include <algorithm>
+
+#include "enclave/links.hpp"
+
+namespace teems {
+namespace {
+
+struct Range {
+  size_t first_local;
+  size_t clients;
+};
+
+bool is_free(const Account& account) { return account.standing == Standing::free; }
+
+bool is_invited(const Server& server, const Request& request) {
+  const crypto::Block due =
+      invitation_for(server.suite(), server.config.door_key, request.first, request.count);
+  return declassify(equal_bytes(due, request.invitation), "the host learns who enrols");
+}
+
+Answer enrol(Server& server, Range range) {
+  const auto accounts = server.memory.accounts.subspan(range.first_local, range.clients);
+  if (!std::all_of(accounts.begin(), accounts.end(), is_free)) return Answer::taken;
+  std::fill(accounts.begin(), accounts.end(), Account{Standing::provisional, server.epoch() - 1});
+  const auto credentials = server.memory.credentials.subspan(range.first_local, range.clients);
+  server.random().fill(array_bytes(credentials));
+  for (Credential& credential : credentials) credential.tag = credential.tag & kLow48;
+  server.enrolled += range.clients;
+  return Answer::accepted;
+}
+
+Answer check_proof(const Server& server, Range range, const Channel& channel,
+                   const Request& request) {
+  crypto::Block due{};
+  for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
+    if (is_free(server.memory.accounts[local])) return Answer::bad_proof;
+    xor_into(due, session_key(server.suite(), server.memory.credentials[local].secret,
+                              channel.session.handshake_hash)
+                      .proof);
+  }
+  return declassify(equal_bytes(due, request.proof), "the host learns who connects")
+             ? Answer::accepted
+             : Answer::bad_proof;
+}
+
+void take_seats(Server& server, uint32_t link, Range range) {
+  ClientLink& state = client_link(server, link);
+  state.first_local = range.first_local;
+  state.clients = state.seats_held = range.clients;
+  for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
+    Seat& seat = server.memory.seats[local];
+    if (seat.link != 0) {
+      ClientLink& older = client_link(server, seat.link);
+      if (--older.seats_held == 0) older = {};
+    }
+    seat.link = link;
+    seat.key = session_key(server.suite(), server.memory.credentials[local].secret,
+                           state.channel.session.handshake_hash)
+                   .key;
+  }
+}
+
+Answer admit(Server& server, const Channel& channel, const Request& request, Range& range) {
+  const bool enrolling = request.operation == Operation::enrol;
+  if (enrolling && request.first == kAnyId && request.count == 1) {
+    if (server.config.open_door == 0) return Answer::bad_invitation;
+    if (server.enrolled == server.home_clients) return Answer::taken;
+    const auto accounts = server.memory.accounts;
+    const auto free = std::find_if(accounts.begin(), accounts.end(), is_free);
+    range = {static_cast<size_t>(free - accounts.begin()), 1};
+    return enrol(server, range);
+  }
+  range = {request.first / server.params.servers, request.count};
+  if (request.first % server.params.servers != server.index || range.clients == 0 ||
+      range.first_local + range.clients > server.home_clients ||
+      (!enrolling && request.operation != Operation::attach)) {
+    return Answer::no_such_id;
+  }
+  // A stranger must not be able to make the server hash a long range.
+  if ((enrolling || range.clients > 1) && !is_invited(server, request)) {
+    return Answer::bad_invitation;
+  }
+  return enrolling ? enrol(server, range) : check_proof(server, range, channel, request);
+}
+
+}  // namespace
+
+Reply join(Server& server, uint32_t link, const Request& request) {
+  ClientLink& state = client_link(server, link);
+  Range range{};
+  const Answer answer = admit(server, state.channel, request, range);
+  if (answer != Answer::accepted) return {answer, request.first, request.count, 0, server.epoch()};
+  take_seats(server, link, range);
+  state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
+  return {answer, server.id_of(range.first_local), request.count, 0, server.epoch()};
+}
+
+void leave(Server& server, uint32_t link) {
+  const ClientLink& state = client_link(server, link);
+  for (size_t local = state.first_local; local < state.first_local + state.clients; local++) {
+    Seat& seat = server.memory.seats[local];
+    if (seat.link != link) continue;
+    seat.link = 0;
+    if (server.memory.accounts[local].standing == Standing::provisional) {
+      server.memory.accounts[local] = {};
+      server.enrolled--;
+    }
+  }
+}
+
+}  // namespace teems

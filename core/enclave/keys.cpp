@@ -1,0 +1,62 @@
+#include "enclave/keys.hpp"
+
+#include <initializer_list>
+
+namespace teems {
+namespace {
+
+template <size_t kSize>
+ConstBytes label(const char (&text)[kSize]) {  // NOLINT(*-avoid-c-arrays): a string literal.
+  return bytes_of(text).first(kSize - 1);
+}
+
+// Each caller's parts have fixed lengths, so no input is a prefix of another.
+template <size_t kCapacity = 64>
+crypto::Digest hash_joined(crypto::Suite& suite, std::initializer_list<ConstBytes> parts) {
+  std::array<uint8_t, kCapacity> joined;
+  size_t size = 0;
+  for (const ConstBytes part : parts) {
+    std::memcpy(joined.data() + size, part.data(), part.size());
+    size += part.size();
+  }
+  return suite.sha256({joined.data(), size});
+}
+
+}  // namespace
+
+crypto::Digest manifest_hash(crypto::Suite& suite, const Params& params, ConstBytes keys) {
+  return hash_joined<64 + kMaxServers * sizeof(crypto::Key)>(
+      suite, {label("TEEMS manifest"), bytes_of(params), keys});
+}
+
+crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, uint32_t first,
+                             uint32_t count) {
+  return load<crypto::Block>(
+      hash_joined(suite, {label("TEEMS invitation"), door_key, bytes_of(first), bytes_of(count)})
+          .data());
+}
+
+SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
+                       const crypto::Digest& handshake_hash) {
+  return load<SessionKey>(hash_joined(suite, {label("S"), secret, handshake_hash}).data());
+}
+
+crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& secret, uint64_t incarnation) {
+  return load<crypto::Block>(
+      hash_joined(suite, {label("P"), secret, bytes_of(incarnation)}).data());
+}
+
+void Channel::seal_control(crypto::Suite& suite, ConstBytes plain, uint8_t* frame) {
+  store(frame, frame_header(Kind::control, plain.size() + crypto::kTagBytes));
+  uint8_t* body = frame + sizeof(FrameHeader);
+  suite.seal(session.send_key, crypto::transport_nonce(sent++), {}, plain, body,
+             body + plain.size());
+}
+
+bool Channel::open_control(crypto::Suite& suite, ConstBytes sealed, uint8_t* plain) {
+  const size_t size = sealed.size() - crypto::kTagBytes;
+  return suite.open(session.receive_key, crypto::transport_nonce(received++), {},
+                    sealed.first(size), plain, sealed.data() + size);
+}
+
+}  // namespace teems

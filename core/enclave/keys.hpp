@@ -1,0 +1,52 @@
+// The derivations of docs/protocol.md that both ends of a link make.
+#pragma once
+
+#include "crypto/noise.hpp"
+#include "enclave/plan.hpp"
+#include "enclave/wire.hpp"
+
+namespace teems {
+
+enum class Purpose : uint32_t { bundle, mailbox, parcel };
+
+struct SessionKey {
+  crypto::Block key;
+  crypto::Block proof;
+};
+
+// `keys` holds those of all servers.
+crypto::Digest manifest_hash(crypto::Suite& suite, const Params& params, ConstBytes keys);
+crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, uint32_t first,
+                             uint32_t count);
+SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
+                       const crypto::Digest& handshake_hash);
+crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& secret, uint64_t incarnation);
+
+inline void xor_into(crypto::Block& sum, const crypto::Block& term) {
+  for (size_t i = 0; i < sum.size(); i++) sum[i] ^= term[i];
+}
+
+template <class Label>
+crypto::Nonce nonce_of(Label label, uint64_t number) {
+  static_assert(sizeof label == 4);
+  crypto::Nonce nonce;
+  store(nonce.data(), label);
+  store(nonce.data() + sizeof label, number);
+  return nonce;
+}
+
+// A finished Noise handshake and its counters.
+struct Channel {
+  crypto::Session session;
+  uint64_t sent;
+  uint64_t received;
+
+  static constexpr size_t kOverhead = sizeof(FrameHeader) + crypto::kTagBytes;
+
+  // Writes kOverhead more bytes than `plain` has.
+  void seal_control(crypto::Suite& suite, ConstBytes plain, uint8_t* frame);
+  // `sealed` is a frame without its header.
+  [[nodiscard]] bool open_control(crypto::Suite& suite, ConstBytes sealed, uint8_t* plain);
+};
+
+}  // namespace teems

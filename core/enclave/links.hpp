@@ -1,0 +1,49 @@
+// Links to peers (peers.cpp) and to clients (clients.cpp, with enrolment.cpp behind it).
+#pragma once
+
+#include "enclave/server.hpp"
+
+namespace teems {
+
+inline constexpr size_t kHandshakeFrameBytes =
+    sizeof(FrameHeader) + sizeof(crypto::HandshakeMessage);
+
+inline void post_handshake(Outbox& outbox, Kind kind, size_t server,
+                           const crypto::HandshakeMessage& message) {
+  FrameHeader header = frame_header(kind, message.size());
+  header.server = static_cast<uint16_t>(server);
+  store(outbox.frame.data(), header);
+  store(outbox.frame.data() + sizeof header, message);
+  outbox.size = kHandshakeFrameBytes;
+}
+
+inline size_t drain_outbox(Outbox& outbox, Bytes out) {
+  const size_t size = outbox.size;
+  if (size == 0 || size > out.size()) return 0;
+  std::memcpy(out.data(), outbox.frame.data(), size);
+  outbox.size = 0;
+  return size;
+}
+
+Status pin_manifest(Server& server, ConstBytes keys);
+Status reset_peer(Server& server, size_t peer, bool connected);
+Status feed_peer(Server& server, size_t peer, ConstBytes in, size_t& consumed);
+void drain_peer(Server& server, size_t peer, Bytes out, size_t& written);
+// Fills in `awaited`, `first_awaited` and `unsent`.
+void count_peers(const Server& server, Progress& progress);
+void greet_peers(Server& server);
+// False unless all servers start from the same state.
+bool open_incarnation(Server& server);
+
+// With its cursors brought up to the present epoch.
+ClientLink& client_link(Server& server, uint32_t link);
+void reset_client(Server& server, uint32_t link, bool connected);
+Status feed_client(Server& server, uint32_t link, ConstBytes in, size_t& consumed);
+Status drain_client(Server& server, uint32_t link, Bytes out, size_t& written);
+
+// Enrols or attaches the clients that the request names, on this link.
+Reply join(Server& server, uint32_t link, const Request& request);
+// Frees the link's seats, and the ids that were only provisionally theirs.
+void leave(Server& server, uint32_t link);
+
+}  // namespace teems

@@ -1,0 +1,157 @@
+// All of a server's tables and buffers, laid out once in one block. Zeros are a valid start.
+#pragma once
+
+#include "enclave/keys.hpp"
+#include "enclave/plan.hpp"
+#include "oblivious/oblivious.hpp"
+
+namespace teems {
+
+// With a null base it only measures, so that the plan and the enclave cannot disagree.
+class Arena {
+ public:
+  explicit Arena(uint8_t* base) : base_(base) {}
+
+  template <class T>
+  std::span<T> take(size_t count) {
+    const size_t start = used_;
+    used_ += round_up(count * sizeof(T), 64);
+    if (base_ == nullptr) return {};
+    return {reinterpret_cast<T*>(base_ + start), count};
+  }
+
+  [[nodiscard]] size_t used() const { return used_; }
+
+ private:
+  uint8_t* base_;
+  size_t used_ = 0;
+};
+
+struct Incarnation {
+  std::array<uint64_t, 2> id;
+  uint64_t first_epoch;
+};
+
+// The structures from here to Grant are the sealed state: a change needs a new version of it.
+struct Chronicle {
+  crypto::Digest manifest_hash;
+  uint64_t epoch;  // The one that is open or running; when sealed, the one just completed.
+  uint64_t incarnations;
+  std::array<Incarnation, 1024> history;  // Oldest first.
+
+  [[nodiscard]] const Incarnation& present() const { return history[incarnations - 1]; }
+};
+
+enum class Standing : uint64_t { free, provisional, enrolled };
+
+struct Account {
+  Standing standing;
+  uint64_t saved_epoch;
+};
+
+struct ServerKeys {
+  crypto::Key static_secret;
+  crypto::Key fleet_key;
+};
+
+struct Grant {
+  SecretWord holder;
+  SecretWord holder_tag;
+  SecretWord last_epoch;
+};
+
+static_assert(sizeof(Chronicle) == 24624 && sizeof(Account) == 16 && sizeof(ServerKeys) == 64 &&
+              sizeof(Credential) == 24 && sizeof(Grant) == 24);
+
+// A client's present session.
+struct Seat {
+  crypto::Block key;
+  uint64_t included_epoch;
+  uint32_t link;  // 0 for none: that number is a peer's.
+};
+
+// A handshake message or a reply that waits to be drained.
+struct Outbox {
+  std::array<uint8_t, 64> frame;
+  size_t size;
+};
+
+enum class LinkState : uint32_t { closed, handshake, request, refused, ready };
+
+struct ClientLink {
+  LinkState state;
+  Channel channel;
+  Outbox outbox;
+  size_t first_local;
+  size_t clients;
+  size_t seats_held;  // Falls as newer links take its clients.
+  size_t credentials_sent;
+  uint64_t cursor_epoch;  // The epoch that the next two count in.
+  size_t next_bundle;
+  size_t next_mailbox;
+};
+
+struct PeerLink {
+  LinkState state;
+  crypto::Initiator initiator;
+  Channel channel;
+  Outbox outbox;
+  size_t items_sent;  // In the present round, as is the next.
+  size_t items_received;
+};
+
+struct Hello {
+  crypto::Key fresh;
+  std::array<uint64_t, 2> state_incarnation;
+  uint64_t state_epoch;
+};
+
+using MacBlock = std::array<SecretWord, 2>;
+inline constexpr size_t kMacBlocks = 4;
+
+// One thread's room for one frame.
+struct Bench {
+  Bytes frame;
+  std::span<MacBlock> mac_blocks;
+  std::span<uint32_t> accepted;
+};
+
+struct Admission {
+  std::array<oblivious::Keys, 2> columns;
+  std::array<Bytes, 2> verdicts;
+  std::span<SecretWord> look;
+  std::array<oblivious::Tape, 4> tapes;
+};
+
+struct Memory {
+  // The first `public_bytes` of the block hold no secret, and the first `durable_bytes` are sealed.
+  Chronicle* chronicle;
+  std::span<Account> accounts;
+  size_t public_bytes;
+  ServerKeys* keys;
+  std::span<Credential> credentials;
+  std::span<Grant> grants;
+  size_t durable_bytes;
+
+  std::span<crypto::Key> manifest_keys;
+  std::span<Hello> hellos;  // One for each server, then room for a label.
+  Bytes commit_marks;
+  std::span<PeerLink> peers;
+  std::span<ClientLink> links;
+  std::span<Seat> seats;
+  std::span<Notice> notices;
+  std::array<Bench, 256> benches;
+
+  std::array<Bytes, 2> rows;  // A round sends from one and receives into the other.
+  std::span<SecretWord> routes;
+  oblivious::Tape tape;
+  Admission admission;
+  Bytes waksman;
+  std::span<uint32_t> order;
+  Bytes scratch;
+  Bytes backlog;
+};
+
+Memory lay_out(const Plan& plan, Arena& arena);
+
+}  // namespace teems

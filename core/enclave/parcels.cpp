@@ -1,0 +1,143 @@
+#include "enclave/parcels.hpp"
+
+#include <optional>
+
+#include "enclave/row.hpp"
+#include "enclave/steps.hpp"
+
+namespace teems {
+namespace {
+
+constexpr size_t kHeadBytes = sizeof(FrameHeader) + sizeof(ParcelHeader);
+
+Bytes contents(Bytes frame) {
+  return frame.subspan(kHeadBytes, frame.size() - kHeadBytes - crypto::kTagBytes);
+}
+
+void seal_parcel(Server& server, size_t local, bool folded, uint64_t first_epoch,
+                 uint64_t last_epoch, Bytes frame) {
+  const ParcelHeader header{server.id_of(local),
+                            folded ? 1U : 0U,
+                            server.memory.chronicle->present().id[0],
+                            server.storage_serial++,
+                            first_epoch,
+                            last_epoch,
+                            server.memory.accounts[local].saved_epoch};
+  store(frame.data(), frame_header(Kind::parcel, frame.size() - sizeof(FrameHeader)));
+  store(frame.data() + sizeof(FrameHeader), header);
+  const Bytes plain = contents(frame);
+  server.suite().seal(
+      parcel_key(server.suite(), server.memory.credentials[local].secret, header.incarnation),
+      nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain, plain.data(),
+      plain.data() + plain.size());
+}
+
+// Copies the host's frame into `frame`, and opens it there.
+bool open_parcel(Server& server, const ParcelHeader& header, const uint8_t* in, Bytes frame) {
+  std::memcpy(frame.data(), in, frame.size());
+  const Bytes plain = contents(frame);
+  const Credential& credential = server.memory.credentials[header.client / server.params.servers];
+  return server.suite().open(parcel_key(server.suite(), credential.secret, header.incarnation),
+                             nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain,
+                             plain.data(), plain.data() + plain.size());
+}
+
+SecretWord sender_field(const uint8_t* message) { return load<SecretWord>(message) & 0xFFFFFFFF; }
+
+void file_token_message(const Params& params, const uint8_t* message, uint8_t* cells) {
+  const SecretBit real = nonzero(sender_field(message));
+  const SecretWord choice = message[sizeof(MessageHeader)];
+  const SecretWord quotient = (choice * (65536 / params.backlog + 1)) >> 16U;  // Exact for a byte.
+  const SecretWord wanted = choice - quotient * params.backlog;
+  for (size_t cell = 0; cell < params.backlog; cell++) {
+    copy_if(real & equal(wanted, cell), cells + cell * params.msg_size, message, params.msg_size);
+  }
+}
+
+// Cells fill from the front, so a sender's own comes before any that is free.
+void file_id_message(const Params& params, const uint8_t* message, uint8_t* cells) {
+  const SecretWord sender = sender_field(message);
+  SecretBit unfiled = nonzero(sender);
+  for (size_t i = 0; i < params.backlog; i++) {
+    uint8_t* cell = cells + i * params.msg_size;
+    const SecretWord occupant = sender_field(cell);
+    const SecretBit here = unfiled & (equal(occupant, sender) | !nonzero(occupant));
+    copy_if(here, cell, message, params.msg_size);
+    unfiled = unfiled & !here;
+  }
+}
+
+void file_mailbox(const Server& server, uint64_t epoch, const uint8_t* mailbox, uint8_t* backlogs) {
+  const Params& params = server.params;
+  const size_t backlog_bytes = size_t{params.backlog} * params.msg_size;
+  const size_t phase = epoch % params.token_cycle;
+  const uint8_t* message = mailbox + sizeof(Notice);
+  for (size_t slot = 0; slot < params.token_in; slot++, message += params.msg_size) {
+    file_token_message(params, message, backlogs + (phase * params.token_in + slot) * backlog_bytes);
+  }
+  for (size_t slot = 0; slot < params.id_in; slot++, message += params.msg_size) {
+    file_id_message(params, message, backlogs + server.plan.client_grants * backlog_bytes);
+  }
+}
+
+bool is_enrolled(const Server& server, size_t local) {
+  return local < server.home_clients &&
+         server.memory.accounts[local].standing == Standing::enrolled;
+}
+
+bool may_follow(const Server& server, const std::optional<ParcelHeader>& before,
+                const ParcelHeader& next) {
+  if (before) {
+    return next.client == before->client && next.folded == 0 &&
+           next.first_epoch == before->last_epoch + 1;
+  }
+  return next.client % server.params.servers == server.index &&
+         is_enrolled(server, next.client / server.params.servers);
+}
+
+}  // namespace
+
+Status seal_parcels(Server& server, uint32_t& cursor, Bytes out, size_t& written) {
+  const Bytes frame = server.memory.benches[0].frame.first(server.plan.parcel_bytes);
+  if (out.size() < frame.size()) return Status::bad_argument;
+  for (; cursor < server.home_clients && frame.size() <= out.size() - written; cursor++) {
+    if (!is_enrolled(server, cursor)) continue;
+    write_mailbox(server, cursor, contents(frame).data());
+    seal_parcel(server, cursor, false, server.epoch(), server.epoch(), frame);
+    std::memcpy(&out[written], frame.data(), frame.size());
+    written += frame.size();
+  }
+  return Status::ok;
+}
+
+Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
+  const Bytes folded = server.memory.backlog;
+  const Bytes plain = server.memory.benches[0].frame.first(server.plan.parcel_bytes);
+  if (out.size() < folded.size()) return Status::bad_argument;
+  std::memset(folded.data(), 0, folded.size());
+  std::optional<ParcelHeader> last;
+  uint64_t first_epoch = 0;
+  while (!in.empty()) {
+    if (in.size() < kHeadBytes) return Status::bad_parcels;
+    const auto header = copy_in<ParcelHeader>(in.data() + sizeof(FrameHeader));
+    const Bytes frame = header.folded != 0 ? folded : plain;
+    if (in.size() < frame.size() || !may_follow(server, last, header) ||
+        !open_parcel(server, header, in.data(), frame)) {
+      return Status::bad_parcels;
+    }
+    if (header.folded == 0) {
+      file_mailbox(server, header.last_epoch, contents(plain).data(), contents(folded).data());
+    }
+    if (!last) first_epoch = header.first_epoch;
+    last = header;
+    in = in.subspan(frame.size());
+  }
+  if (!last) return Status::bad_parcels;
+  seal_parcel(server, last->client / server.params.servers, true, first_epoch, last->last_epoch,
+              folded);
+  std::memcpy(out.data(), folded.data(), folded.size());
+  written = folded.size();
+  return Status::ok;
+}
+
+}  // namespace teems

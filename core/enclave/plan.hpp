@@ -1,0 +1,75 @@
+// The public parameters, and every size that follows from them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace teems {
+
+enum class Engine : uint32_t { direct, waksman };
+
+struct Params {
+  uint32_t version = 1;
+  uint32_t clients = 0;
+  uint32_t servers = 0;
+  uint32_t threads = 1;
+  uint32_t msg_size = 256;
+  uint32_t token_out = 1;
+  uint32_t token_in = 1;
+  uint32_t id_out = 1;
+  uint32_t id_in = 1;
+  uint32_t token_cycle = 1;
+  Engine engine = Engine::direct;
+  uint32_t backlog = 0;
+};
+
+inline constexpr size_t kMaxServers = 256;
+inline constexpr size_t kMaxSlots = 64;
+
+// The same for every server of a fleet: those with a client fewer pad.
+struct Plan {
+  Params params;
+  size_t max_clients;
+  size_t client_links;
+  size_t out_slots;  // For each client, as is the next.
+  size_t in_slots;
+  size_t client_grants;
+
+  size_t share_rows;  // Dealt from one server to one server.
+  size_t dealt_rows;
+  size_t bucket_rows;  // Routed from one server to one server.
+  size_t routed_rows;
+  size_t home_rows;
+  size_t buffer_rows;
+  size_t column_items;  // 0 without an ID channel.
+  unsigned slot_bits;
+
+  size_t bundle_bytes;  // With the GCM tag, as is the next.
+  size_t mailbox_bytes;
+  size_t frame_bundles;
+  size_t frame_mailboxes;
+  size_t parcel_bytes;  // Whole frames, from here on.
+  size_t folded_bytes;
+  size_t max_frame_bytes;
+  size_t max_client_frame_bytes;
+
+  size_t state_bytes;
+  size_t arena_bytes;
+  size_t memory_bytes;  // The arena and what the ciphers keep beside it.
+};
+
+// Null if the parameters are within their limits.
+const char* fault_of(const Params& params);
+Plan make_plan(const Params& params);
+
+inline size_t clients_on(const Params& params, size_t server) {
+  return (params.clients + params.servers - 1 - server) / params.servers;
+}
+
+// All the mailbox frames of one epoch on a link with this many clients.
+size_t mailbox_stream_bytes(const Plan& plan, size_t clients);
+
+constexpr size_t divide_up(size_t value, size_t unit) { return (value + unit - 1) / unit; }
+constexpr size_t round_up(size_t value, size_t unit) { return divide_up(value, unit) * unit; }
+
+}  // namespace teems

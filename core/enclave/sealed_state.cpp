@@ -1,0 +1,101 @@
+// A header, then the durable part of the memory in chunks that each fit a bench.
+#include "enclave/sealed_state.hpp"
+
+#include <algorithm>
+
+#include "enclave/server.hpp"
+
+namespace teems {
+namespace {
+
+constexpr size_t kChunkBytes = 61440;
+constexpr std::array<char, 12> kMagic{"TEEMS state"};
+constexpr uint32_t kStateVersion = 1;
+
+// Every chunk authenticates it.
+struct StateHeader {
+  std::array<char, 12> magic;
+  uint32_t version;
+  uint64_t epoch;  // For the host, which must find one that all servers have.
+  uint64_t serial;
+  uint64_t server;
+  Params params;
+  SealedKey key;
+};
+static_assert(sizeof(StateHeader) == 728);
+
+// Calls visit(number, its plain bytes, its offset in the sealed state) while that returns true.
+template <class Visit>
+bool for_each_chunk(const Server& server, const Visit& visit) {
+  const size_t total = server.memory.durable_bytes;
+  for (uint32_t chunk = 0; chunk * kChunkBytes < total; chunk++) {
+    const size_t start = chunk * kChunkBytes;
+    const Bytes plain{server.block + start, std::min(kChunkBytes, total - start)};
+    if (!visit(chunk, plain, sizeof(StateHeader) + start + chunk * crypto::kTagBytes)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+size_t sealed_state_bytes(size_t durable_bytes) {
+  return sizeof(StateHeader) + durable_bytes +
+         divide_up(durable_bytes, kChunkBytes) * crypto::kTagBytes;
+}
+
+Status seal_state(Server& server, Bytes out, size_t& written) {
+  if (out.size() < server.plan.state_bytes) return Status::bad_argument;
+  StateHeader header{kMagic,       kStateVersion, server.epoch(), server.storage_serial++,
+                     server.index, server.params, {}};
+  if (!server.platform.seal_key(server.storage_key, header.key)) return Status::platform_failed;
+  declassify(header.key, "the platform has sealed this key");
+  store(out.data(), header);
+  uint8_t* bench = server.memory.benches[0].frame.data();
+  for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
+    server.suite().seal(server.storage_key, nonce_of(chunk, header.serial), bytes_of(header), plain,
+                        bench, bench + plain.size());
+    std::memcpy(&out[offset], bench, plain.size() + crypto::kTagBytes);
+    return true;
+  });
+  written = server.plan.state_bytes;
+  return Status::ok;
+}
+
+Status restore_state(Server& server, ConstBytes sealed) {
+  if (sealed.size() != server.plan.state_bytes) return Status::bad_state;
+  const auto header = copy_in<StateHeader>(sealed.data());
+  crypto::Key key;
+  if (header.magic != kMagic || header.version != kStateVersion || header.server != server.index ||
+      std::memcmp(&header.params, &server.params, sizeof(Params)) != 0 ||
+      !server.platform.unseal_key(header.key, key)) {
+    return Status::bad_state;
+  }
+  mark_secret(key.data(), key.size());
+  uint8_t* bench = server.memory.benches[0].frame.data();
+  if (!for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
+        std::memcpy(bench, &sealed[offset], plain.size() + crypto::kTagBytes);
+        return server.suite().open(key, nonce_of(chunk, header.serial), bytes_of(header),
+                                   {bench, plain.size()}, plain.data(), bench + plain.size());
+      })) {
+    return Status::bad_state;
+  }
+  declassify({server.block, server.memory.public_bytes},
+             "the host saw every start, epoch and enrolment happen");
+
+  // Native sealing keeps no one out, so even an authentic state is checked before it is an index.
+  const Chronicle& chronicle = *server.memory.chronicle;
+  if (chronicle.incarnations == 0 || chronicle.incarnations > chronicle.history.size()) {
+    return Status::bad_state;
+  }
+  for (Account& account : server.memory.accounts.first(server.home_clients)) {
+    if (account.standing == Standing::enrolled) {
+      server.enrolled++;
+    } else {
+      account = {};
+    }
+  }
+  server.restored = true;
+  return Status::ok;
+}
+
+}  // namespace teems

@@ -1,0 +1,139 @@
+// The layouts of docs/protocol.md. All are free of padding, and the CPU is little-endian.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "crypto/crypto.hpp"
+
+namespace teems {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+inline constexpr uint8_t kWireVersion = 1;
+inline constexpr size_t kMaxNoiseBytes = 65535;
+inline constexpr uint32_t kAnyId = 0xFFFFFFFF;
+inline constexpr uint64_t kLow48 = (uint64_t{1} << 48U) - 1;
+
+enum class Kind : uint8_t { handshake = 1, control, bundles, mailboxes, parcel, peer_handshake };
+
+struct FrameHeader {
+  uint8_t version;
+  Kind kind;
+  uint16_t server;
+  uint32_t length;
+};
+
+struct BatchHeader {
+  uint64_t epoch;
+  uint32_t offset;
+  uint32_t count;
+};
+inline constexpr size_t kBatchOverhead = sizeof(FrameHeader) + sizeof(BatchHeader);
+
+enum class Operation : uint32_t { enrol = 1, attach };
+enum class Answer : uint32_t { accepted, bad_invitation, taken, bad_proof, no_such_id };
+
+struct Request {
+  Operation operation;
+  uint32_t first;
+  uint32_t count;
+  uint32_t unused;
+  crypto::Block invitation;
+  crypto::Block proof;
+};
+
+struct Reply {
+  Answer answer;
+  uint32_t first;
+  uint32_t count;
+  uint32_t unused;
+  uint64_t epoch;
+};
+
+struct Credential {
+  crypto::Block secret;
+  SecretWord tag;
+};
+inline constexpr size_t kFrameCredentials =
+    (kMaxNoiseBytes - crypto::kTagBytes) / sizeof(Credential);
+
+struct Token {
+  SecretWord granted_and_slot;
+  SecretWord last_and_phase;
+  std::array<SecretWord, 2> mac;
+};
+
+// The head of a bundle.
+struct Control {
+  SecretWord saved_epoch;
+  SecretWord holder_slot_phase;
+  SecretWord holder_tag;
+  SecretWord last_epoch;
+};
+
+// The head of a mailbox.
+struct Notice {
+  uint64_t included;
+  SecretWord valid_tokens;
+  crypto::Block bundle_tag;
+  Token granted;
+};
+
+// The head of a message in a bundle or a mailbox.
+struct MessageHeader {
+  SecretWord id_and_length;
+  SecretWord tag;
+};
+
+struct ParcelHeader {
+  uint32_t client;
+  uint32_t folded;
+  uint64_t incarnation;
+  uint64_t serial;
+  uint64_t first_epoch;
+  uint64_t last_epoch;
+  uint64_t saved_epoch;
+};
+
+template <class T>
+T load(const uint8_t* from) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+// For the host's memory. The barrier stops the compiler from reading it again in place of the copy.
+template <class T>
+T copy_in(const uint8_t* from) {
+  T value = load<T>(from);
+  asm volatile("" : : "r"(&value) : "memory");
+  return value;
+}
+
+template <class T>
+void store(uint8_t* to, const T& value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class T>
+ConstBytes bytes_of(const T& value) {
+  return {reinterpret_cast<const uint8_t*>(&value), sizeof value};
+}
+
+template <class T>
+Bytes writable_bytes_of(T& value) {
+  return {reinterpret_cast<uint8_t*>(&value), sizeof value};
+}
+
+template <class T>
+Bytes array_bytes(std::span<T> values) {
+  return {reinterpret_cast<uint8_t*>(values.data()), values.size_bytes()};
+}
+
+inline FrameHeader frame_header(Kind kind, size_t length) {
+  return {kWireVersion, kind, 0, static_cast<uint32_t>(length)};
+}
+
+}  // namespace teems

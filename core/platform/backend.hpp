@@ -1,0 +1,28 @@
+// Untrusted: a loaded enclave, with the threads that help in it.
+#pragma once
+
+#include <memory>
+
+#include "enclave/ecalls.hpp"
+#include "platform/crew.hpp"
+
+namespace teems::platform {
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual Ecalls& ecalls() = 0;
+  [[nodiscard]] virtual const Crew& crew() const = 0;
+};
+
+// The trusted code as a plain part of this process, protected from no one.
+std::unique_ptr<Backend> load_native(size_t threads);
+
+// One sentence for a user.
+const char* describe(Status status);
+
+}  // namespace teems::platform

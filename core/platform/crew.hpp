@@ -1,0 +1,45 @@
+// Untrusted: the host threads that answer a team's doorbell.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "enclave/team.hpp"
+
+namespace teems::platform {
+
+class Crew final : public Doorbell {
+ public:
+  // `threads` counts the caller. The others sleep until roused, and then call `help`.
+  Crew(size_t threads, std::function<void()> help);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() override;
+
+  void rouse_helpers(size_t tasks) override;
+  void await_helpers() override;
+
+  // CPU time in parallel jobs so far, less what they would take if every thread had a core.
+  [[nodiscard]] double hidden_cpu_seconds() const { return hidden_seconds_; }
+
+ private:
+  void serve();
+  void dismiss();
+
+  std::function<void()> help_;
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::condition_variable idle_;
+  size_t vacancies_ = 0;
+  size_t active_ = 0;
+  bool dismissed_ = false;
+  size_t tasks_ = 0;
+  double job_seconds_ = 0;
+  double hidden_seconds_ = 0;
+  std::vector<std::thread> helpers_;
+};
+
+}  // namespace teems::platform
