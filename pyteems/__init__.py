@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._params import Params as Params
-    from pyteems._simulation import Frame as Frame
+    from pyteems._memory_fleet import Frame as Frame
     from pyteems._simulation import Message as Message
     from pyteems._simulation import Simulation as Simulation
     from pyteems._simulation import Token as Token
@@ -22,7 +22,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "TeemsError": "_errors",
     "Params": "_params",
-    "Frame": "_simulation",
+    "Frame": "_memory_fleet",
     "Message": "_simulation",
     "Simulation": "_simulation",
     "Token": "_simulation",

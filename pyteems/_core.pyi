@@ -22,6 +22,8 @@ def crypto() -> str:
 
 def available_simd() -> list[str]: ...
 def available_crypto() -> list[str]: ...
+def cpuid(leaf: int, subleaf: int) -> tuple[int, int, int, int]:
+    """EAX to EDX; zeros past the last leaf, and off x86."""
 
 @final
 class Plan:

@@ -59,9 +59,8 @@ Decision decide_grant(Server& server, size_t local, const Control& control) {
   for (size_t i = 0; i < grants; i++) {
     Grant& grant = server.memory.grants[local * grants + i];
     const SecretBit lapsed = !less(epoch, grant.last_epoch);
-    const SecretBit renewal =
-        !nonzero((grant.holder ^ holder.id) | (grant.holder_tag ^ holder.tag)) &
-        !less(last, grant.last_epoch);
+    const SecretBit renewal = equal(grant.holder, holder.id) & equal(grant.holder_tag, holder.tag) &
+                              !less(last, grant.last_epoch);
     const SecretBit take = sensible & equal(wanted, i) & (lapsed | renewal);
     grant = {select(take, holder.id, grant.holder), select(take, holder.tag, grant.holder_tag),
              select(take, last, grant.last_epoch)};

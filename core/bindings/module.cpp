@@ -1,0 +1,69 @@
+// pyteems._core. pyteems/_core.pyi documents it.
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "bindings/bindings.hpp"
+#include "platform/cpu.hpp"
+#include "swarm/cohort.hpp"
+
+namespace teems::bindings {
+namespace {
+
+template <class Choices>
+py::list names_of(const Choices& choices) {
+  py::list names;
+  for (const auto choice : choices) names.append(platform::name_of(choice));
+  return names;
+}
+
+py::tuple cpuid([[maybe_unused]] unsigned leaf, [[maybe_unused]] unsigned subleaf) {
+  std::array<unsigned, 4> words{};
+#ifdef __x86_64__
+  auto& [eax, ebx, ecx, edx] = words;
+  __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+#endif
+  return py::make_tuple(words[0], words[1], words[2], words[3]);
+}
+
+void bind_machine(py::module_& module) {
+  module.def("simd", [] { return platform::name_of(platform::chosen_simd()); });
+  module.def("crypto", [] { return platform::name_of(platform::chosen_crypto()); });
+  module.def("available_simd", [] { return names_of(platform::available_simd()); });
+  module.def("available_crypto", [] { return names_of(platform::available_crypto()); });
+  module.def("cpuid", cpuid);
+}
+
+void bind_plan(py::module_& module) {
+  py::class_<Plan>(module, "Plan", py::is_final())
+      .def_readonly("memory_bytes", &Plan::memory_bytes)
+      .def_readonly("max_clients", &Plan::max_clients)
+      .def_readonly("client_links", &Plan::client_links)
+      .def_readonly("max_frame_bytes", &Plan::max_frame_bytes)
+      .def_readonly("max_client_frame_bytes", &Plan::max_client_frame_bytes)
+      .def_readonly("bundle_bytes", &Plan::bundle_bytes)
+      .def_readonly("mailbox_bytes", &Plan::mailbox_bytes)
+      .def_readonly("state_bytes", &Plan::state_bytes)
+      .def_readonly("parcel_bytes", &Plan::parcel_bytes)
+      .def_readonly("folded_bytes", &Plan::folded_bytes)
+      .def_readonly("bucket_rows", &Plan::bucket_rows)
+      .def_readonly("column_items", &Plan::column_items)
+      .def("mailbox_stream_bytes", mailbox_stream_bytes, py::arg("clients"));
+  module.def("plan", [](py::handle params) { return make_plan(params_from(params)); });
+}
+
+}  // namespace
+}  // namespace teems::bindings
+
+PYBIND11_MODULE(_core, module) {
+  using namespace teems::bindings;  // NOLINT(google-build-using-namespace)
+  const auto& refused = py::register_exception<EnclaveError>(module, "EnclaveError");
+  py::register_exception<teems::swarm::LinkFault>(module, "LinkError", refused);
+  py::register_exception<AbortError>(module, "AbortError", refused);
+  bind_machine(module);
+  bind_plan(module);
+  bind_enclave(module);
+  bind_swarm(module);
+  py::module_ oblivious = module.def_submodule("oblivious");
+  bind_oblivious(oblivious);
+}

@@ -1,0 +1,95 @@
+// The simulated clients.
+#include "swarm/swarm.hpp"
+
+#include "bindings/bindings.hpp"
+#include "swarm/desk.hpp"
+
+namespace teems::bindings {
+namespace {
+
+using swarm::Cohort;
+using swarm::Desk;
+using swarm::Swarm;
+using swarm::Tally;
+
+size_t feed(Cohort& cohort, py::handle data) {
+  const View view(data);
+  return without_gil([&] { return cohort.feed(view.bytes()); });
+}
+
+size_t drain(Cohort& cohort, py::handle out) {
+  const View view(out, PyBUF_WRITABLE);
+  return without_gil([&] { return cohort.drain(view.bytes()); });
+}
+
+std::unique_ptr<Swarm> make_swarm(py::handle params, py::handle keys, const py::dict& invitations,
+                                  const std::string& traffic, uint64_t seed, uint64_t epochs) {
+  std::map<uint32_t, crypto::Block> by_home;
+  for (const auto& [home, invitation] : invitations) {
+    by_home[home.cast<uint32_t>()] = from_python<crypto::Block>(invitation);
+  }
+  const Params checked = params_from(params);
+  const View view(keys);
+  return without_gil([&] {
+    return std::make_unique<Swarm>(checked, view.bytes(), by_home, traffic, seed, epochs);
+  });
+}
+
+void bind_desk(py::module_& module) {
+  py::class_<Desk>(module, "Desk", py::is_final())
+      .def(py::init([](py::handle params, py::handle keys, uint32_t home, py::handle invitation) {
+        return std::make_unique<Desk>(params_from(params), View(keys).bytes(), home,
+                                      from_python<crypto::Block>(invitation));
+      }))
+      .def("feed", [](Desk& desk, py::handle data) { return feed(desk.cohort(), data); })
+      .def("drain", [](Desk& desk, py::handle out) { return drain(desk.cohort(), out); })
+      .def("tag", [](Desk& desk, size_t offset) { return desk.cohort().tags().at(offset); })
+      .def("write", [](Desk& desk, size_t offset, size_t at,
+                       py::handle data) { desk.write(offset, at, View(data).bytes()); })
+      .def("begin_epoch", [](Desk& desk) { desk.cohort().begin_epoch(); })
+      .def("mailbox", [](Desk& desk, size_t offset) { return to_python(desk.mailbox(offset)); });
+}
+
+}  // namespace
+
+void bind_swarm(py::module_& module) {
+  py::list patterns;
+  for (const std::string_view pattern : swarm::kPatterns) patterns.append(pattern);
+  module.attr("TRAFFIC") = py::tuple(patterns);
+  module.def(
+      "swarm_bytes",
+      [](py::handle params, size_t homes, uint64_t epochs) {
+        return swarm::swarm_bytes(params_from(params), homes, epochs);
+      },
+      py::arg("params"), py::arg("homes"), py::arg("epochs"));
+
+  py::class_<Tally>(module, "Tally", py::is_final())
+      .def_readonly("sent", &Tally::sent)
+      .def_readonly("delivered", &Tally::delivered)
+      .def_readonly("dropped", &Tally::dropped)
+      .def_readonly("missing", &Tally::missing)
+      .def_readonly("wrong", &Tally::wrong);
+
+  py::class_<Swarm>(module, "Swarm", py::is_final())
+      .def(py::init(&make_swarm), py::arg("params"), py::arg("keys"), py::arg("invitations"),
+           py::arg("traffic"), py::arg("seed"), py::arg("epochs"))
+      .def_property_readonly("setup_epochs", &Swarm::setup_epochs)
+      .def("feed",
+           [](Swarm& all, uint32_t home, py::handle data) { return feed(all.cohort(home), data); })
+      .def("drain",
+           [](Swarm& all, uint32_t home, py::handle out) { return drain(all.cohort(home), out); })
+      .def("joined", [](Swarm& all, uint32_t home) { return all.cohort(home).joined(); })
+      .def("finished", [](Swarm& all, uint32_t home) { return all.cohort(home).finished(); })
+      .def("export_tags", [](Swarm& all, uint32_t home) { return to_python(all.export_tags(home)); })
+      .def("import_tags", [](Swarm& all, uint32_t home,
+                             py::handle tags) { all.import_tags(home, View(tags).bytes()); })
+      .def("export_tokens",
+           [](Swarm& all, uint32_t home) { return to_python(all.export_tokens(home)); })
+      .def("import_tokens", [](Swarm& all, uint32_t home,
+                               py::handle tokens) { all.import_tokens(home, View(tokens).bytes()); })
+      .def("begin_epoch", &Swarm::begin_epoch, py::call_guard<py::gil_scoped_release>())
+      .def("tally", &Swarm::tally);
+  bind_desk(module);
+}
+
+}  // namespace teems::bindings

@@ -1,0 +1,50 @@
+// Untrusted: a cohort whose plain bundles and mailboxes lie open to its caller.
+#pragma once
+
+#include <algorithm>
+
+#include "swarm/cohort.hpp"
+
+namespace teems::swarm {
+
+class Desk final : public Correspondent {
+ public:
+  Desk(const Params& params, ConstBytes server_keys, uint32_t home, const crypto::Block& invitation)
+      : plan_(make_plan(params)),
+        cohort_(plan_, server_keys, home, invitation, *this),
+        bundles_(cohort_.clients() * bundle_bytes()),
+        mailboxes_(cohort_.clients() * mailbox_bytes()) {}
+
+  Cohort& cohort() { return cohort_; }
+
+  // Sets part of a client's next bundle, which is otherwise padding.
+  void write(size_t offset, size_t at, ConstBytes data) {
+    if (offset >= cohort_.clients() || at > bundle_bytes() || data.size() > bundle_bytes() - at) {
+      throw std::out_of_range("no bundle has that place");
+    }
+    std::copy(data.begin(), data.end(), bundles_.data() + offset * bundle_bytes() + at);
+  }
+
+  [[nodiscard]] ConstBytes mailbox(size_t offset) const {
+    if (offset >= cohort_.clients()) throw std::out_of_range("no client has that offset");
+    return {&mailboxes_[offset * mailbox_bytes()], mailbox_bytes()};
+  }
+
+ private:
+  [[nodiscard]] size_t bundle_bytes() const { return plan_.bundle_bytes - crypto::kTagBytes; }
+  [[nodiscard]] size_t mailbox_bytes() const { return plan_.mailbox_bytes - crypto::kTagBytes; }
+
+  void write_bundle(size_t offset, Bytes bundle) override {
+    std::swap_ranges(bundle.begin(), bundle.end(), &bundles_[offset * bundle_bytes()]);
+  }
+  void read_mailbox(size_t offset, ConstBytes mailbox) override {
+    std::copy(mailbox.begin(), mailbox.end(), &mailboxes_[offset * mailbox_bytes()]);
+  }
+
+  Plan plan_;
+  Cohort cohort_;
+  std::vector<uint8_t> bundles_;
+  std::vector<uint8_t> mailboxes_;
+};
+
+}  // namespace teems::swarm

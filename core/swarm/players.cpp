@@ -1,0 +1,135 @@
+#include "swarm/players.hpp"
+
+#include <algorithm>
+
+namespace teems::swarm {
+
+Players::Players(Script& script, uint32_t home)
+    : script_(&script),
+      params_(&script.plan.params),
+      home_(home),
+      expected_(params_->msg_size),
+      blank_(params_->msg_size) {}
+
+uint32_t Players::id_of(size_t offset) const {
+  return static_cast<uint32_t>(offset * params_->servers + home_);
+}
+
+Port Players::holder_due(uint32_t client) const {
+  if (!script_->in_setup()) return {};
+  return script_->pairings[script_->pairing]
+      .sender_of[size_t{client} * params_->token_in + script_->granting_slot];
+}
+
+void Players::request_grant(uint32_t client, Bytes bundle) const {
+  const uint32_t holder = holder_due(client).client;
+  if (holder == kNobody) return;
+  const uint64_t phase = (script_->setup_epochs + 1 + script_->pairing) % params_->token_cycle;
+  store(bundle.data(),
+        Control{0, (holder + 1) | (uint64_t{script_->granting_slot} << 32U) | (phase << 40U),
+                script_->tags[holder], kLow48});
+}
+
+void Players::write_message(Port sender, uint32_t receiver, uint8_t* message) {
+  const size_t length = script_->traffic.write_body(
+      script_->epoch, sender,
+      {message + sizeof(MessageHeader), params_->msg_size - sizeof(MessageHeader)});
+  store(message, MessageHeader{(receiver + 1) | (length << 32U), script_->tags[receiver]});
+  tally.sent++;
+}
+
+void Players::write_bundle(size_t offset, Bytes bundle) {
+  const uint32_t client = id_of(offset);
+  if (script_->in_setup()) {
+    request_grant(client, bundle);
+    return;
+  }
+  uint8_t* tokens = bundle.data() + sizeof(Control);
+  uint8_t* message = tokens + params_->token_out * sizeof(Token);
+  for (uint32_t slot = 0; slot < params_->token_out; slot++, message += params_->msg_size) {
+    const Port to =
+        script_->pairings[script_->pairing].receiver_of[size_t{client} * params_->token_out + slot];
+    if (to.client == kNobody) continue;
+    store(tokens + slot * sizeof(Token), script_->tokens[script_->token_index(to)]);
+    write_message({client, slot}, to.client, message);
+  }
+  for (uint32_t slot = 0; slot < params_->id_out; slot++, message += params_->msg_size) {
+    const uint32_t to = script_->id_receivers[size_t{client} * params_->id_out + slot];
+    if (to != kNobody) write_message({client, params_->token_out + slot}, to, message);
+  }
+}
+
+bool Players::is_from(Port sender, const uint8_t* message) {
+  const size_t length = script_->traffic.write_body(script_->epoch, sender,
+                                                    Bytes(expected_).subspan(sizeof(MessageHeader)));
+  store(expected_.data(), MessageHeader{(sender.client + 1) | (length << 32U), 0});
+  return std::equal(expected_.begin(), expected_.end(), message);
+}
+
+bool Players::is_blank(const uint8_t* message) const {
+  return std::equal(blank_.begin(), blank_.end(), message);
+}
+
+void Players::check_notice(uint32_t client, const Notice& notice) {
+  uint64_t valid_tokens = 0;
+  for (size_t slot = 0; slot < params_->token_out && !script_->in_setup(); slot++) {
+    const Port to =
+        script_->pairings[script_->pairing].receiver_of[size_t{client} * params_->token_out + slot];
+    if (to.client != kNobody) valid_tokens |= uint64_t{1} << slot;
+  }
+  const bool granted = notice.granted.last_and_phase.raw() != 0;
+  if (notice.included != 1 || notice.valid_tokens.raw() != valid_tokens ||
+      granted != (holder_due(client).client != kNobody)) {
+    tally.wrong++;
+  } else if (granted) {
+    script_->tokens[script_->token_index({client, script_->granting_slot})] = notice.granted;
+  }
+}
+
+void Players::check_token_mail(uint32_t client, const uint8_t* messages) {
+  const Pairing& pairing = script_->pairings[script_->pairing];
+  for (size_t slot = 0; slot < params_->token_in; slot++, messages += params_->msg_size) {
+    const Port sender =
+        script_->in_setup() ? Port{} : pairing.sender_of[size_t{client} * params_->token_in + slot];
+    const bool due = sender.client != kNobody;
+    if (due && is_from(sender, messages)) {
+      tally.delivered++;
+      continue;
+    }
+    if (due) tally.missing++;
+    if (!is_blank(messages)) tally.wrong++;
+  }
+}
+
+void Players::check_id_mail(uint32_t client, const uint8_t* messages) {
+  const size_t demand = script_->in_setup() ? 0 : script_->id_demand[client];
+  std::array<size_t, kMaxSlots> seen;
+  size_t genuine = 0;
+  for (size_t slot = 0; slot < params_->id_in; slot++, messages += params_->msg_size) {
+    if (is_blank(messages)) continue;
+    const Port sender{load<uint32_t>(messages) - 1, messages[sizeof(MessageHeader)]};
+    const size_t id_slot = sender.slot - params_->token_out;
+    const size_t index = size_t{sender.client} * params_->id_out + id_slot;
+    if (demand > 0 && sender.client < params_->clients && id_slot < params_->id_out &&
+        script_->id_receivers[index] == client && is_from(sender, messages) &&
+        std::count(seen.begin(), seen.begin() + genuine, index) == 0) {
+      seen[genuine++] = index;
+    } else {
+      tally.wrong++;
+    }
+  }
+  const size_t due = std::min<size_t>(demand, params_->id_in);
+  tally.delivered += genuine;
+  tally.missing += due - genuine;
+  tally.dropped += demand - due;
+}
+
+void Players::read_mailbox(size_t offset, ConstBytes mailbox) {
+  const uint32_t client = id_of(offset);
+  const uint8_t* messages = mailbox.data() + sizeof(Notice);
+  check_notice(client, load<Notice>(mailbox.data()));
+  check_token_mail(client, messages);
+  check_id_mail(client, messages + size_t{params_->token_in} * params_->msg_size);
+}
+
+}  // namespace teems::swarm

@@ -1,0 +1,140 @@
+"""The manifest: a fleet's parameters, and each server's address, key and evidence."""
+
+import base64
+import hashlib
+import os
+import tomllib
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import tomli_w
+
+from pyteems._errors import InputError
+from pyteems._params import Params, encode, whole_number
+
+VERSION = 1
+_MAX_FILE_BYTES = 16 << 20
+_KEY_BYTES = 32
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Why a server's key should be believed to be an enclave's. Natively there is no `data`."""
+
+    backend: str = "native"
+    data: bytes = b""
+
+
+@dataclass(frozen=True)
+class ServerEntry:
+    """Where clients reach one server, and who must answer."""
+
+    host: str
+    port: int
+    key: bytes
+    evidence: Evidence = Evidence()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """All that a client needs to know of a fleet."""
+
+    params: Params
+    servers: tuple[ServerEntry, ...]
+
+    @property
+    def keys(self) -> bytes:
+        """What enclaves pin."""
+        return b"".join(server.key for server in self.servers)
+
+    @property
+    def digest(self) -> bytes:
+        """The fleet's name. It leaves out addresses and evidence, which can be renewed."""
+        return hashlib.sha256(b"TEEMS manifest" + encode(self.params) + self.keys).digest()
+
+    def dumps(self) -> str:
+        """The manifest as TOML."""
+        servers = [
+            {
+                "host": server.host,
+                "port": server.port,
+                "key": server.key.hex(),
+                "backend": server.evidence.backend,
+                "evidence": base64.b64encode(server.evidence.data).decode(),
+            }
+            for server in self.servers
+        ]
+        return tomli_w.dumps(
+            {"version": VERSION, "params": asdict(self.params), "servers": servers}
+        )
+
+    @classmethod
+    def loads(cls, text: str, source: str = "the manifest") -> Self:
+        """Reads TOML. An error names `source` and the place."""
+        try:
+            document = _lower_keys(tomllib.loads(text))
+            version = _field(document, "version", int)
+            if version != VERSION:
+                raise InputError(f"it has version {version}, and this pyteems reads {VERSION}")
+            params = _read_params(_field(document, "params", dict))
+            tables = _field(document, "servers", list)
+            if len(tables) != params.servers:
+                raise InputError(f"it lists {len(tables)} servers, not {params.servers}")
+            return cls(params, tuple(_read_server(i, table) for i, table in enumerate(tables)))
+        except ValueError as error:
+            raise InputError(f"{source} is not a usable manifest: {error}") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a file."""
+        try:
+            with Path(path).open(encoding="utf-8-sig") as file:
+                text = file.read(_MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"cannot read the manifest {path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise InputError(f"the manifest {path} is not UTF-8 text; save it as UTF-8") from None
+        if len(text) > _MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than 16 MiB, so it is not a manifest")
+        return cls.loads(text, str(path))
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
+
+
+def _field(table: dict[str, Any], name: str, kind: type[_T]) -> _T:
+    if name not in table:
+        raise InputError(f"{name} is missing")
+    value = table[name]
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
+    return value
+
+
+def _read_params(table: dict[str, Any]) -> Params:
+    table = _lower_keys(table)
+    names = {field.name for field in fields(Params)}
+    if odd := sorted(names ^ table.keys()):
+        raise InputError(f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}")
+    return Params(**table)
+
+
+def _read_server(number: int, table: object) -> ServerEntry:
+    try:
+        if not isinstance(table, dict):
+            raise InputError("it must be a [[servers]] table")
+        table = _lower_keys(table)
+        host = _field(table, "host", str)
+        if not host or not host.isprintable():
+            raise InputError(f"host must be a name or an address, not {host!r}")
+        key = bytes.fromhex(_field(table, "key", str))
+        if len(key) != _KEY_BYTES:
+            raise InputError(f"key must have {2 * _KEY_BYTES} hexadecimal digits")
+        data = base64.b64decode(_field(table, "evidence", str), validate=True)
+        port = whole_number("port", _field(table, "port", int), 1, 65535)
+        return ServerEntry(host, port, key, Evidence(_field(table, "backend", str), data))
+    except ValueError as error:
+        raise InputError(f"server {number}: {error}") from None
