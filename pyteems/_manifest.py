@@ -118,7 +118,9 @@ def _read_params(table: dict[str, Any]) -> Params:
     table = _lower_keys(table)
     names = {field.name for field in fields(Params)}
     if odd := sorted(names ^ table.keys()):
-        raise InputError(f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}")
+        raise InputError(
+            f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}"
+        )
     return Params(**table)
 
 

@@ -64,6 +64,4 @@ PYBIND11_MODULE(_core, module) {
   bind_plan(module);
   bind_enclave(module);
   bind_swarm(module);
-  py::module_ oblivious = module.def_submodule("oblivious");
-  bind_oblivious(oblivious);
 }

@@ -80,13 +80,16 @@ void bind_swarm(py::module_& module) {
            [](Swarm& all, uint32_t home, py::handle out) { return drain(all.cohort(home), out); })
       .def("joined", [](Swarm& all, uint32_t home) { return all.cohort(home).joined(); })
       .def("finished", [](Swarm& all, uint32_t home) { return all.cohort(home).finished(); })
-      .def("export_tags", [](Swarm& all, uint32_t home) { return to_python(all.export_tags(home)); })
+      .def("export_tags",
+           [](Swarm& all, uint32_t home) { return to_python(all.export_tags(home)); })
       .def("import_tags", [](Swarm& all, uint32_t home,
                              py::handle tags) { all.import_tags(home, View(tags).bytes()); })
       .def("export_tokens",
            [](Swarm& all, uint32_t home) { return to_python(all.export_tokens(home)); })
-      .def("import_tokens", [](Swarm& all, uint32_t home,
-                               py::handle tokens) { all.import_tokens(home, View(tokens).bytes()); })
+      .def("import_tokens",
+           [](Swarm& all, uint32_t home, py::handle tokens) {
+             all.import_tokens(home, View(tokens).bytes());
+           })
       .def("begin_epoch", &Swarm::begin_epoch, py::call_guard<py::gil_scoped_release>())
       .def("tally", &Swarm::tally);
   bind_desk(module);

@@ -52,9 +52,8 @@ Status Enclave::when_open(const Call& call) {
 
 template <class Call>
 Status Enclave::on_link(uint32_t link, const Call& call) {
-  return when_open([&](Server& server) {
-    return is_link(server, link) ? call(server) : Status::bad_argument;
-  });
+  return when_open(
+      [&](Server& server) { return is_link(server, link) ? call(server) : Status::bad_argument; });
 }
 
 Status Enclave::open(const Config& config, ConstBytes state) {

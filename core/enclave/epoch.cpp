@@ -15,8 +15,10 @@ void open_next_epoch(Server& server) {
 // The frame itself is the news that its sender has stored the epoch.
 void announce_stored(Server& server) {
   begin_round(server, Stage::commit,
-              {.transfer = [](const Plan&, size_t sender,
-                              size_t) { return Transfer{1, {0}, {1 + sender}}; },
+              {.transfer =
+                   [](const Plan&, size_t sender, size_t) {
+                     return Transfer{1, {0}, {1 + sender}};
+                   },
                .source = {server.memory.commit_marks.data()},
                .target = {server.memory.commit_marks.data()}});
 }

@@ -73,7 +73,8 @@ void file_mailbox(const Server& server, uint64_t epoch, const uint8_t* mailbox, 
   const size_t phase = epoch % params.token_cycle;
   const uint8_t* message = mailbox + sizeof(Notice);
   for (size_t slot = 0; slot < params.token_in; slot++, message += params.msg_size) {
-    file_token_message(params, message, backlogs + (phase * params.token_in + slot) * backlog_bytes);
+    file_token_message(params, message,
+                       backlogs + (phase * params.token_in + slot) * backlog_bytes);
   }
   for (size_t slot = 0; slot < params.id_in; slot++, message += params.msg_size) {
     file_id_message(params, message, backlogs + server.plan.client_grants * backlog_bytes);

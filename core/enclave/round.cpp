@@ -96,7 +96,8 @@ void copy_items(uint8_t* target, Stride to, const uint8_t* source, Stride from,
     copy_small<sizeof(SecretWord)>(target, to.step, item(0), from.step, items);
   } else {
     for (size_t k = 0; k < items; k++) {
-      if (k + kPrefetchRows < items) prefetch(item(k + kPrefetchRows), std::min<size_t>(bytes, 256));
+      if (k + kPrefetchRows < items)
+        prefetch(item(k + kPrefetchRows), std::min<size_t>(bytes, 256));
       std::memcpy(target + k * to.step * bytes, item(k), bytes);
     }
   }

@@ -45,8 +45,9 @@ size_t sealed_state_bytes(size_t durable_bytes) {
 
 Status seal_state(Server& server, Bytes out, size_t& written) {
   if (out.size() < server.plan.state_bytes) return Status::bad_argument;
-  StateHeader header{kMagic,       kStateVersion, server.epoch(), server.storage_serial++,
-                     server.index, server.params, {}};
+  StateHeader header{
+      kMagic, kStateVersion, server.epoch(), server.storage_serial++, server.index, server.params,
+      {}};
   if (!server.platform.seal_key(server.storage_key, header.key)) return Status::platform_failed;
   declassify(header.key, "the platform has sealed this key");
   store(out.data(), header);

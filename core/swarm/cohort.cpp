@@ -140,7 +140,8 @@ size_t Cohort::drain(Bytes out) {
     const Bytes bundles = out.subspan(written, bytes);
     std::fill(bundles.begin(), bundles.end(), 0);
     for (size_t i = 0; i < count; i++) {
-      correspondent_->write_bundle(next_bundle_ + i, bundles.subspan(i * plan_->bundle_bytes, size));
+      correspondent_->write_bundle(next_bundle_ + i,
+                                   bundles.subspan(i * plan_->bundle_bytes, size));
     }
     for (size_t i = 0; i < count; i++) {
       uint8_t* bundle = &bundles[i * plan_->bundle_bytes];

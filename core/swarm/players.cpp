@@ -60,8 +60,8 @@ void Players::write_bundle(size_t offset, Bytes bundle) {
 }
 
 bool Players::is_from(Port sender, const uint8_t* message) {
-  const size_t length = script_->traffic.write_body(script_->epoch, sender,
-                                                    Bytes(expected_).subspan(sizeof(MessageHeader)));
+  const size_t length = script_->traffic.write_body(
+      script_->epoch, sender, Bytes(expected_).subspan(sizeof(MessageHeader)));
   store(expected_.data(), MessageHeader{(sender.client + 1) | (length << 32U), 0});
   return std::equal(expected_.begin(), expected_.end(), message);
 }
