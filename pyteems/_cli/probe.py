@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pyteems._backend import BACKENDS
 from pyteems._cli._options import backend_option, placement_options
 from pyteems._cli._study_options import runner_from
 from pyteems._machine import format_bytes
@@ -35,6 +36,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
             **{key.upper(): "yes" if host[key] else "no" for key in ("sgx1", "sgx2", "flc")},
             "EPC": format_bytes(host["epc_bytes"]),
             **host["devices"],
+            **{
+                f"Backend {name}": host["unusable_backends"].get(name, "ready") for name in BACKENDS
+            },
         }
         yield from (f"  {fact:<20}{value}" for fact, value in facts.items())
         yield from (f"  {advice}" for advice in host["advice"])

@@ -14,6 +14,7 @@ from pyteems._study.results import (
     FIGURE_FIXES,
     FIGURE_VARIES,
     figure_rows,
+    overlay_rows,
     published,
     with_network_cost,
 )
@@ -60,7 +61,7 @@ def paper_figure(
         lines.append(series.published_line(theirs, x, f"Published TEEMS ({setting})"))
         notes.append(series.PUBLISHED_NOTE)
     if overlay is not None:
-        points = overlay[overlay["figure"].isna() | (overlay["figure"] == str(number))]
+        points = overlay_rows(overlay, number)
         lines += series.overlay_lines(points, x)
         notes += series.overlay_notes(points)
     against = "clients" if x == "N" else "servers"

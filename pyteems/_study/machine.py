@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyteems
 from pyteems import _core
-from pyteems._backend import check_backend
+from pyteems._backend import BACKENDS, check_backend
+from pyteems._errors import InputError, TeemsError
 from pyteems._machine import available_memory_bytes, cpu_name, physical_cores
 
 PACKAGE = Path(pyteems.__file__).parent
@@ -37,6 +38,7 @@ class Machine:
     sgx2: bool
     epc_bytes: int
     devices: dict[str, str]  # By path: usable, not permitted or missing.
+    unusable_backends: dict[str, str]  # Each with the reason.
 
 
 def this_machine(cpuid: Cpuid = _core.cpuid) -> Machine:
@@ -57,7 +59,15 @@ def this_machine(cpuid: Cpuid = _core.cpuid) -> Machine:
         sgx2=bool(generations & 2),
         epc_bytes=_epc_bytes(cpuid) if generations & 1 else 0,
         devices={path: _device_state(path) for path in SGX_DEVICES},
+        unusable_backends=_unusable_backends(),
     )
+
+
+def require_backends(machines: dict[str, Machine], backends: Iterable[str]) -> None:
+    for backend in backends:
+        for name, machine in machines.items():
+            if reason := machine.unusable_backends.get(backend):
+                raise InputError(f"on {name}: {reason}")
 
 
 def code_hash(package: Path) -> str:
@@ -67,6 +77,16 @@ def code_hash(package: Path) -> str:
         digest.update(os.fsencode(path.relative_to(package)) + b"\0")
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]
+
+
+def _unusable_backends() -> dict[str, str]:
+    reasons = {}
+    for backend in BACKENDS:
+        try:
+            check_backend(backend)
+        except TeemsError as error:
+            reasons[backend] = str(error)
+    return reasons
 
 
 def _epc_bytes(cpuid: Cpuid) -> int:

@@ -56,7 +56,8 @@ def _work(launch: Launch) -> float:
 def showing_progress(pending: Sequence[Launch]) -> Iterator[Progress]:
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     if not console.is_jupyter:
-        with console.status("") as status:
+        # Rarely redrawn, because the servers may be measured on these very cores.
+        with console.status("", refresh_per_second=1) as status:
             yield Progress(pending, lambda line: status.update(Text(line)), console.print)
         return
     # Rich redraws in a notebook only with ipywidgets, which a plain display does not need.

@@ -10,6 +10,7 @@ from pyteems._study import EXPERIMENTS
 from pyteems._study.definition import Definition, define
 from pyteems._study.fit import Capacity
 from pyteems._study.folder import Folder, open_folder, read_launches
+from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of
 from pyteems._study.results import CHANNEL_FILES
 from pyteems._study.runner import Runner
@@ -46,6 +47,7 @@ class Reproduction:
 
     def plan(self, folder: Path, runner: Runner) -> Definition:
         """Names every setting that is missing, before anything runs."""
+        require_backends(runner.machines, [self.backend])
         capacity = Capacity.of(runner.machines.values())
         done = {each.result.spec for each in read_launches(folder) if each.repeat == self.repeats}
         definition = self.definition(capacity, done)

@@ -106,13 +106,22 @@ def read_overlay(source: str | os.PathLike[str]) -> pd.DataFrame:
     path = EXPERIMENTS / "published" / f"{SPARTA}.csv" if source == SPARTA else Path(source)
     kinds: dict[str, Kind] = {
         "label": str,
-        "figure": tuple(map(str, FIGURE_FIXES)),
+        "figure": int,
         **{column: KINDS[column] for column in ("channel", *SIZES, *_TIMES)},
     }
     sheet = read_sheet(path, kinds, required=["label", "N", "M", "epoch_mean"])
     _refuse_empty_sizes(path, sheet)
     refuse_repeats(path, sheet, [each for each in sheet.columns if each not in _TIMES])
-    return sheet.reindex(columns=list(kinds))
+    sheet = sheet.reindex(columns=list(kinds))
+    for line in sheet.index[sheet["figure"].notna() & ~sheet["figure"].isin(list(FIGURE_FIXES))]:
+        raise InputError(f"{path}, line {line}, column figure: must be 7 or 8")
+    return sheet
+
+
+def overlay_rows(overlay: pd.DataFrame, figure: int) -> pd.DataFrame:
+    """A row that names no figure is left out where its system has several times at one x."""
+    stacked = overlay.duplicated(["label", "channel", FIGURE_VARIES[figure]], keep=False)
+    return overlay[(overlay["figure"] == figure) | (overlay["figure"].isna() & ~stacked)]
 
 
 def with_network_cost(table: pd.DataFrame, gbps: float) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from pyteems._fleet.spec import needs
 from pyteems._study.definition import Definition
 from pyteems._study.fit import Capacity
 from pyteems._study.folder import Folder, open_folder
+from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of, settings_of
 from pyteems._study.progress import showing_progress
 from pyteems._study.provenance import Provenance
@@ -47,6 +48,7 @@ def run_sweep(
 
 def fill(folder: Folder, definition: Definition, runner: Runner, allow_mixed: bool) -> None:
     backends = {spec.backend for spec in definition.points}
+    require_backends(runner.machines, backends)
     provenance = Provenance.of(runner.machines.values())
     if not allow_mixed:
         folder.refuse_mixing(provenance, backends)

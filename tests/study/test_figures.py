@@ -70,6 +70,7 @@ def test_an_overlays_label_stays_text(tmp_path):
     overlay.write_text("Label;N;M;Epoch mean\n_$\\frac$;32768;4;0,5\n_$\\frac$;65536;4;0,75\n")
     figure = pyteems.plot("paper", kind="figure7", overlay=overlay)
     assert drawn(figure)["_$\\frac$"] == {32768: 0.5, 65536: 0.75}
+    assert len(drawn(pyteems.plot("paper", kind="figure8", overlay=overlay))) == 1
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 

@@ -48,6 +48,19 @@ def test_each_missing_setting_is_named_and_no_other(tmp_path):
     assert named(2, GIB, shrink_to_mem=True) == ["OVERLOAD_CORES"]
 
 
+def test_a_backend_that_cannot_run_is_refused_before_anything_else(tmp_path):
+    machines = {"one": replace(this_machine(), unusable_backends={"native": "it is not built"})}
+    with pytest.raises(pyteems.TeemsError, match="on one: it is not built"):
+        Reproduction().plan(tmp_path, SimpleNamespace(machines=machines))
+
+
+def test_the_epc_limits_only_the_sgx_backend():
+    spec = Reproduction().figure(7)[0]
+    capacity = Capacity(80, 256 * GIB, epc_bytes=2**20)
+    assert capacity.memory_shortage(spec) is None
+    assert "of EPC" in capacity.memory_shortage(replace(spec, backend="sgx"))
+
+
 def test_shrinking_keeps_one_size_throughout_figure_8(tmp_path):
     largest = Reproduction().figure(8)[-2]
     room = needs(replace(largest, params=replace(largest.params, clients=2**17))).ram_bytes
