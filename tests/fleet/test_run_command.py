@@ -92,7 +92,8 @@ def test_servers_load_nothing_but_the_standard_library():
     program = (
         "import sys; before = set(sys.modules);"
         "import pyteems._fleet.supervisor, pyteems._fleet.measured_server, pyteems._fleet.swarm;"
-        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "loaded = {name.split('.')[0] for name in set(sys.modules) - before};"
+        "print(*loaded - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
     assert loaded.split() == ["pyteems"]
