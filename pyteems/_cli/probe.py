@@ -1,6 +1,7 @@
 """`teems probe`."""
 
 import json
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
             },
         }
         yield from (f"  {fact:<20}{value}" for fact, value in facts.items())
-        yield from (f"  {advice}" for advice in host["advice"])
+        for advice in host["advice"]:
+            yield from textwrap.wrap(advice, 80, initial_indent="  ", subsequent_indent="  ")
         yield ""
     yield f"What fits in memory on the {report['backend']} backend"
     for engine, clients in report["most_clients"].items():

@@ -30,7 +30,7 @@ _OVERLAY_NOTE = "Grey lines show other systems' times and standard deviations as
 def _points(
     table: pd.DataFrame, x: str, y: str, bars: "pd.Series[float] | float" = np.nan
 ) -> pd.DataFrame:
-    channel = "" if x == "channel" else table["channel"].fillna("")
+    channel = "" if x == "channel" else table["channel"].astype(object).fillna("")
     return pd.DataFrame({"channel": channel, "x": table[x], "y": table[y], "bar": bars})
 
 
