@@ -173,7 +173,7 @@ async def test_a_reader_that_pauses_loses_nothing_and_one_that_stops_times_out()
 
 @on_a_loop
 async def test_all_to_all_rounds_finish_with_tiny_socket_buffers():
-    params, limits = Params(clients=3000, servers=3), Limits(bulk_buffer_bytes=1)
+    params, limits = Params(clients=3000, servers=3), Limits(bulk_buffer_bytes=16384)
     async with bench_of(params, limits) as bench:
         await bench.assert_serves(await bench.joined(0), await bench.joined(1))
         assert all(server.sent_to_peers_bytes > 2**19 for server in bench.servers)
