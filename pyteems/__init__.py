@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyteems._client.client import Client as Client
+    from pyteems._client.records import Contact as Contact
+    from pyteems._client.records import Letter as Letter
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._memory_fleet import Frame as Frame
     from pyteems._params import Params as Params
@@ -22,6 +25,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "TeemsError": "_errors",
     "Params": "_params",
+    "Client": "_client.client",
+    "Contact": "_client.records",
+    "Letter": "_client.records",
     "Frame": "_memory_fleet",
     "Message": "_simulation",
     "Simulation": "_simulation",

@@ -17,6 +17,7 @@ _COMMANDS = {
     "plot": ("plot", "Draw figures from results."),
     "compare": ("compare", "Give the ratios between two sets of results."),
     "probe": ("probe", "Report what this machine offers, and what fits."),
+    "user": ("user", "Send and receive messages."),
 }
 _INTERRUPTED = 130
 

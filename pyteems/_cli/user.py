@@ -1,0 +1,200 @@
+"""`teems user`: the messenger's client."""
+
+import asyncio
+import contextlib
+import json
+import signal
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyteems._client import wording
+from pyteems._client.client import Client
+from pyteems._client.records import Letter
+
+_SECONDS = click.FloatRange(0, 1e6, min_open=True)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+_after_option = click.option(
+    "--after", type=click.IntRange(0, 2**62), default=0, metavar="ID", help="Only later letters."
+)
+
+
+@click.group()
+def command() -> None:
+    """Send and receive messages.
+
+    Only create, sync and chat use the network. Going online just to send gives you away, so stay
+    online, or keep to a schedule.
+    """
+
+
+def _subcommand(function: Callable[..., Any]) -> click.Command:
+    home_option = click.option(
+        "--home",
+        type=click.Path(file_okay=False, path_type=Path),
+        default=click.get_app_dir("teems"),
+        envvar="TEEMS_HOME",
+        show_default=True,
+        show_envvar=True,
+        help="The user's folder.",
+    )
+    return command.command()(home_option(function))
+
+
+def _warn_if_unattested(client: Client) -> None:
+    if not client.attested:
+        click.echo(f"warning: {wording.UNATTESTED}", err=True)
+
+
+@_subcommand
+@click.option("--manifest", type=_FILE, required=True, help="The fleet's manifest.toml.")
+@click.option("--invitation", help="From the operator, if the fleet needs one.")
+@click.option(
+    "--measurement",
+    "measurements",
+    multiple=True,
+    metavar="HEX",
+    help="An MRENCLAVE that you trust. May be repeated.",
+)
+@click.option(
+    "--insecure-no-attestation",
+    is_flag=True,
+    help="Trust the manifest's keys without proof that enclaves hold them.",
+)
+@click.option("--timeout", type=_SECONDS, default=60, show_default=True, metavar="SECONDS")
+def create(home: Path, manifest: Path, **options: Any) -> None:
+    """Enrol a new user and print its address."""
+    with asyncio.run(Client.create(home, manifest, **options)) as client:
+        _warn_if_unattested(client)
+        click.echo(client.address)
+
+
+@_subcommand
+def address(home: Path) -> None:
+    """Print your address."""
+    with Client(home) as client:
+        click.echo(client.address)
+
+
+@_subcommand
+@click.argument("name")
+@click.argument("address")
+def add(home: Path, name: str, address: str) -> None:
+    """Ask for contact, or accept a request."""
+    with Client(home) as client:
+        client.add(name, address)
+
+
+@_subcommand
+@click.argument("who", metavar="NAME|ADDRESS")
+def block(home: Path, who: str) -> None:
+    """Block a contact or a request."""
+    with Client(home) as client:
+        client.block(who)
+
+
+@_subcommand
+@click.argument("name")
+def unblock(home: Path, name: str) -> None:
+    """Take up a blocked conversation again."""
+    with Client(home) as client:
+        client.unblock(name)
+
+
+@_subcommand
+@click.argument("name")
+@click.argument("text", required=False)
+@click.option("--file", type=_FILE, help="Send this file, of up to 1 MiB, instead of a text.")
+def send(home: Path, name: str, text: str | None, file: Path | None) -> None:
+    """Queue a text or a file, for sync or chat to send."""
+    with Client(home) as client:
+        if text is not None and file is None:
+            client.send(name, text)
+        elif text is None and file is not None:
+            client.send_file(name, file)
+        else:
+            raise click.UsageError("Give either TEXT or --file.")
+
+
+@_subcommand
+@click.option("--epochs", type=int, metavar="K", help="Leave after K epochs.")
+@click.option(
+    "--timeout",
+    type=_SECONDS,
+    metavar="SECONDS",
+    help="Fail if no epoch ends for this long.  [default: 60 with --epochs, else never]",
+)
+@click.option("--manifest", type=_FILE, help="First take the servers' new addresses from this.")
+def sync(home: Path, epochs: int | None, timeout: float | None, manifest: Path | None) -> None:
+    """Stay online for some epochs, or until stopped."""
+
+    async def until_stopped(client: Client) -> None:
+        task = asyncio.create_task(client.sync(epochs, timeout=timeout or (epochs and 60)))
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+        if task.cancelled() and epochs is not None:
+            raise KeyboardInterrupt
+
+    with Client(home) as client:
+        if manifest is not None:
+            client.update_manifest(manifest)
+        _warn_if_unattested(client)
+        asyncio.run(until_stopped(client))
+
+
+def _show(letters: list[Letter], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps([wording.as_json(letter) for letter in letters], indent=2))
+        return
+    for letter in letters:
+        who = letter.contact
+        if letter.state != "received":
+            who = f"{letter.state:9}  to {who}"
+        click.echo(f"{letter.time.astimezone():%Y-%m-%d %H:%M}  {who}: {wording.content(letter)}")
+
+
+@_subcommand
+@_json_option
+@_after_option
+def inbox(home: Path, as_json: bool, after: int) -> None:
+    """Show what has arrived, oldest first."""
+    with Client(home) as client:
+        _show(client.inbox(after=after), as_json)
+
+
+@_subcommand
+@_json_option
+@_after_option
+def outbox(home: Path, as_json: bool, after: int) -> None:
+    """Show what you sent: queued, committed or delivered."""
+    with Client(home) as client:
+        _show(client.outbox(after=after), as_json)
+
+
+@_subcommand
+@_json_option
+def contacts(home: Path, as_json: bool) -> None:
+    """Show contacts and waiting requests."""
+    with Client(home) as client:
+        known = client.contacts()
+    if as_json:
+        click.echo(json.dumps([asdict(contact) for contact in known], indent=2))
+        return
+    width = max((len(contact.name or "-") for contact in known), default=0)
+    for contact in known:
+        click.echo(f"{contact.name or '-':{width}}  {contact.state:12}  {contact.address}")
+
+
+@_subcommand
+def chat(home: Path) -> None:
+    """Chat live in the terminal."""
+    from pyteems._client.chat import Chat  # Textual is slow to import.
+
+    with Client(home) as client:
+        asyncio.run(Chat(client, home.absolute()).run_online())

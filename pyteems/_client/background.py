@@ -1,0 +1,70 @@
+"""Keeps a home online from a process of its own, which ends with its parent.
+
+A screen that redraws for each message would otherwise compete with the link for the interpreter.
+"""
+
+import asyncio
+import contextlib
+import logging
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from pyteems._client.home import AlreadyOnlineError
+from pyteems._client.link import Courier
+from pyteems._client.runner import stay_online
+from pyteems._errors import TeemsError
+
+_TAKE_OVER_SECONDS = 1
+
+
+@contextlib.asynccontextmanager
+async def online_in_background(
+    home: Path, module: str = "pyteems._client.background"
+) -> AsyncIterator[asyncio.StreamReader]:
+    """Yields the process's notes, one on each line."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", module, str(home)),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=asyncio.subprocess.STDOUT,
+        cwd=Path(__file__).parents[2],  # So that it imports this very copy of the package.
+        start_new_session=True,
+    )
+    assert process.stdin is not None
+    assert process.stdout is not None
+    try:
+        yield process.stdout
+    finally:
+        process.stdin.close()
+        await process.wait()
+
+
+async def _until_input_closes(home: Path, courier_type: type[Courier]) -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        loop.remove_reader(sys.stdin)
+        task.cancel()
+
+    loop.add_reader(sys.stdin, stop)
+    while True:
+        with contextlib.suppress(AlreadyOnlineError):
+            await stay_online(home, None, None, courier_type)
+        await asyncio.sleep(_TAKE_OVER_SECONDS)
+
+
+def main(courier_type: type[Courier] = Courier) -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            asyncio.run(_until_input_closes(Path(sys.argv[1]), courier_type))
+    except TeemsError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Makes a user. An attempt that was cut short is taken up by the next."""
+
+import asyncio
+import contextlib
+import os
+import random
+from pathlib import Path
+
+from pyteems._client.connection import connect
+from pyteems._client.home import disk_errors, make_folder, make_store, online_lock
+from pyteems._client.layout import bundle_body
+from pyteems._client.session import (
+    BrokenLinkError,
+    Credentials,
+    Joined,
+    Mailbox,
+    Refusal,
+    RefusedError,
+)
+from pyteems._client.store import Identity, Store
+from pyteems._errors import InputError, TeemsError
+from pyteems._invitation import Invitation
+from pyteems._manifest import Manifest
+from pyteems._wire import ANY_ID
+
+_PAUSE_SECONDS = 0.25
+_ATTEMPTS = 20  # Enough to outlast a fleet's restart.
+
+
+async def enrol(
+    folder: Path, manifest: Manifest, insecure: bool, invitation: Invitation | None, timeout: float
+) -> None:
+    with disk_errors():
+        make_folder(folder)
+        with online_lock(folder), contextlib.closing(make_store(folder)) as store:
+            with store.reading():
+                if store.epoch():
+                    raise InputError(
+                        f"{folder} already holds a user; `teems user address` shows its address"
+                    )
+            try:
+                async with asyncio.timeout(timeout):
+                    await _Enrolment(store, manifest, insecure, invitation).run()
+            except TimeoutError:
+                raise TeemsError(
+                    f"the fleet did not confirm the enrolment in {timeout:g} seconds; "
+                    "it is down or stalled, or its epochs are longer than that"
+                ) from None
+
+
+class _Enrolment:
+    def __init__(
+        self, store: Store, manifest: Manifest, insecure: bool, invitation: Invitation | None
+    ) -> None:
+        self._store = store
+        self._manifest = manifest
+        self._insecure = insecure
+        self._invitation = invitation
+
+    async def run(self) -> None:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                if not await self._resume():
+                    await self._begin()
+                return
+            except BrokenLinkError as error:
+                if not attempts_left:
+                    raise TeemsError(f"{error}; is the fleet running?") from None
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _resume(self) -> bool:
+        """The fleet may have confirmed an enrolment whose notice never came."""
+        with self._store.reading():
+            earlier = self._store.identity()
+        if earlier is None or Manifest.loads(earlier.manifest).digest != self._manifest.digest:
+            return False
+        who = earlier.credentials
+        try:
+            await self._confirm(who.client % self._manifest.params.servers, who)
+        except RefusedError:
+            return False
+        return True
+
+    async def _begin(self) -> None:
+        count = self._manifest.params.servers
+        if self._invitation is not None:
+            await self._confirm(self._invitation.client % count, self._invitation)
+            return
+        for server in random.sample(range(count), count):
+            try:
+                await self._confirm(server, Invitation(ANY_ID, b""))
+                return
+            except RefusedError as error:
+                if error.reason is Refusal.bad_invitation:
+                    raise
+        raise TeemsError(f"the fleet is full: its {self._manifest.params.clients} ids are taken")
+
+    async def _confirm(self, server: int, who: Invitation | Credentials) -> None:
+        padding = bundle_body(self._manifest.params)
+        async with connect(self._manifest, server, who) as connection:
+            # No mail is worth keeping yet, since nobody has been told the address.
+            while True:
+                event = await connection.next_event()
+                if isinstance(event, Joined):
+                    manifest, key = self._manifest.dumps(), os.urandom(32)
+                    identity = Identity(manifest, self._insecure, key, event.credentials)
+                    with self._store.writing():
+                        self._store.set_identity(identity)
+                elif not isinstance(event, Mailbox):
+                    continue
+                elif event.included:
+                    with self._store.writing():
+                        self._store.set_epoch(event.delivery.epoch)
+                    return
+                connection.send_bundle(0, padding)

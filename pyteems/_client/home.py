@@ -1,0 +1,101 @@
+"""A user's folder: the database, the spool, the downloads, and the lock on being online."""
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.envelope import Envelope
+from pyteems._client.spool import Spool, open_privately, sync_folder, write_durably
+from pyteems._client.store import Store
+from pyteems._errors import InputError, TeemsError
+from pyteems._manifest import Manifest
+
+_DATABASE = "user.sqlite3"
+_SPOOL = "spool"
+_DOWNLOADS = "downloads"
+_PRIVATE = 0o700
+
+
+class AlreadyOnlineError(TeemsError):
+    """Another process or task is online for this home."""
+
+
+class Home:
+    """An enrolled user's folder, opened for one thread."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        absent = InputError(f"{folder} holds no user; make one with `teems user create`")
+        with disk_errors():
+            if not (folder / _DATABASE).is_file():
+                raise absent
+        self.store = Store(folder / _DATABASE)
+        with self.store.reading():
+            enrolled = self.store.has_tables and self.store.epoch()
+            identity = self.store.identity() if enrolled else None
+        if identity is None:
+            self.close()
+            raise absent
+        self.identity = identity
+        self.manifest = Manifest.loads(identity.manifest)
+        self.spool = Spool(folder / _SPOOL)
+        key = X25519PrivateKey.from_private_bytes(identity.private_key).public_key()
+        who, fleet = identity.credentials, self.manifest.digest[:FLEET_BYTES]
+        self.address = Address(who.client, who.tag, key.public_bytes_raw(), fleet)
+
+    def close(self) -> None:
+        self.store.close()
+
+    def download_path(self, conversation: int, uid: bytes, file_name: str) -> Path:
+        """Each file has its own folder, so it keeps its name and replaces no other."""
+        return self.folder / _DOWNLOADS / f"{conversation}-{uid.hex()}" / file_name
+
+    def save_download(self, conversation: int, envelope: Envelope) -> None:
+        path = self.download_path(conversation, envelope.uid, envelope.file_name)
+        for folder in (path.parent.parent, path.parent):
+            folder.mkdir(_PRIVATE, exist_ok=True)
+            sync_folder(folder.parent)
+        write_durably(path, envelope.content)
+
+
+def make_folder(folder: Path) -> None:
+    folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
+    # A folder with other things in it keeps its permissions; all that we put there is private.
+    if not any(folder.iterdir()):
+        folder.chmod(_PRIVATE)
+
+
+def make_store(folder: Path) -> Store:
+    """Lays out a home, or opens what an earlier attempt left. The caller holds the lock."""
+    (folder / _SPOOL).mkdir(_PRIVATE, exist_ok=True)
+    (folder / _DATABASE).touch(0o600)
+    sync_folder(folder)
+    store = Store(folder / _DATABASE)
+    if not store.has_tables:
+        store.create_tables()
+    return store
+
+
+@contextlib.contextmanager
+def online_lock(folder: Path) -> Iterator[None]:
+    """The kernel releases it when the process dies."""
+    with open(folder / "online.lock", "ab", opener=open_privately) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AlreadyOnlineError(
+                f"the user in {folder} is already online, in another `sync` or `chat`"
+            ) from None
+        yield
+
+
+@contextlib.contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TeemsError(f"cannot use {error.filename or 'the home'}: {error.strerror}") from None

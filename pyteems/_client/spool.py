@@ -1,0 +1,64 @@
+"""Mail that is saved but not yet processed: one fixed-size file for each delivery.
+
+It shares no lock with the database, so nothing that depends on content can hold it up.
+"""
+
+import os
+from pathlib import Path
+
+from pyteems._client.session import Delivery
+
+_PLAIN, _FOLDED = ".mailbox", ".folded"
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def save(self, delivery: Delivery) -> None:
+        suffix = _FOLDED if delivery.folded else _PLAIN
+        write_durably(self._folder / f"{delivery.epoch:020}{suffix}", delivery.plain)
+
+    def waiting(self) -> list[Path]:
+        """Oldest first."""
+        # A listing can miss a file that appears meanwhile and yet show a later one, so only
+        # what is no newer than an earlier listing is known to have no gap.
+        newest = self.last_epoch()
+        return sorted(path for path in self._files() if int(path.stem) <= newest)
+
+    def last_epoch(self) -> int:
+        return max((int(path.stem) for path in self._files()), default=0)
+
+    def _files(self) -> list[Path]:
+        return [
+            path
+            for path in self._folder.iterdir()
+            if path.suffix in (_PLAIN, _FOLDED) and path.stem.isdecimal()
+        ]
+
+    @staticmethod
+    def read(path: Path) -> Delivery:
+        return Delivery(int(path.stem), path.read_bytes(), path.suffix == _FOLDED)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """After a crash the file is whole or absent. For one writer in each folder."""
+    draft = path.with_name(".draft")
+    with open(draft, "wb", opener=open_privately) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,117 @@
+"""Watches real client processes from the network, as an adversary would.
+
+One chats without pause and one is silent. Two more leak on purpose, and must be caught.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import math
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyteems._client.background import online_in_background
+from pyteems._client.client import Client
+from pyteems._client.tap import Tap
+from pyteems._errors import TeemsError
+from pyteems._manifest import Manifest
+
+TOLERANCE_SECONDS = 0.001
+_SIGNIFICANCE = 0.001
+_EPOCHS = 60
+_POLL_SECONDS = 0.1
+_TIMEOUT_SECONDS = 200
+_HONEST, _LEAKY = "pyteems._client.background", "pyteems._client.leaky"
+_ROLES = {"chatting": _HONEST, "silent": _HONEST, "slow": _LEAKY, "unpadded": _LEAKY}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    same_sizes: bool  # The same frames, in each direction, in every epoch.
+    same_timing: bool  # Neither answers a mailbox over TOLERANCE_SECONDS later than the other.
+    median_gap_seconds: float
+
+
+@dataclass(frozen=True)
+class TrafficReport:
+    epochs: int
+    letters: int  # That the chatting client received meanwhile.
+    honest: Comparison
+    slow_control: Comparison  # Answers late while it chats.
+    unpadded_control: Comparison  # Sends no bundle when it has nothing to say.
+
+    @property
+    def controls_caught(self) -> bool:
+        return not self.slow_control.same_timing and not self.unpadded_control.same_sizes
+
+    @property
+    def passed(self) -> bool:
+        alike = self.honest.same_sizes and self.honest.same_timing
+        return alike and self.letters > 0 and self.controls_caught
+
+
+async def watch_clients(manifest: Path, folder: Path) -> TrafficReport:
+    """Needs a running fleet with one server, an open door, 4 free ids and a token cycle of 1."""
+    async with contextlib.AsyncExitStack() as stack:
+        taps = {role: Tap(Manifest.load(manifest).servers[0]) for role in _ROLES}
+        clients = {}
+        for role, tap in taps.items():
+            client = await Client.create(folder / role, manifest, insecure_no_attestation=True)
+            clients[role] = stack.enter_context(client)
+            relay = await stack.enter_async_context(await tap.listen())
+            client.update_manifest(_rerouted(manifest, relay, folder / f"{role}.toml"))
+        _start_chat(clients["chatting"], clients["slow"])
+        for role, module in _ROLES.items():
+            await stack.enter_async_context(online_in_background(folder.absolute() / role, module))
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                epochs, letters = await _observe(taps, clients["chatting"])
+        except TimeoutError:
+            raise TeemsError("the clients under audit did not get through their epochs") from None
+    return TrafficReport(
+        len(epochs),
+        letters,
+        honest=_compare(taps["chatting"], taps["silent"], epochs),
+        slow_control=_compare(taps["slow"], taps["silent"], epochs),
+        unpadded_control=_compare(taps["chatting"], taps["unpadded"], epochs),
+    )
+
+
+def _rerouted(manifest: Path, relay: asyncio.Server, path: Path) -> Path:
+    fleet = Manifest.load(manifest)
+    host, port = relay.sockets[0].getsockname()
+    server = dataclasses.replace(fleet.servers[0], host=host, port=port)
+    path.write_text(dataclasses.replace(fleet, servers=(server,)).dumps())
+    return path
+
+
+def _start_chat(one: Client, other: Client) -> None:
+    for writer, reader in ((one, other), (other, one)):
+        writer.add("friend", reader.address)
+        for _ in range(_EPOCHS):
+            writer.send("friend", "chatter " * 400)
+
+
+async def _observe(taps: dict[str, Tap], chatting: Client) -> tuple[range, int]:
+    while not (chatting.inbox() and all(tap.epoch for tap in taps.values())):
+        await asyncio.sleep(_POLL_SECONDS)
+    before = len(chatting.inbox())
+    first = max(tap.epoch for tap in taps.values()) + 1
+    epochs = range(first, first + _EPOCHS)
+    # A client that lags on a busy machine still answers every mailbox, so wait for that.
+    while any(taps[role].answered < epochs.stop for role in ("chatting", "silent", "slow")):
+        await asyncio.sleep(_POLL_SECONDS)
+    return epochs, len(chatting.inbox()) - before
+
+
+def _compare(one: Tap, other: Tap, epochs: range) -> Comparison:
+    same_sizes = all(sorted(one.frames[e]) == sorted(other.frames[e]) for e in epochs)
+    gaps = [
+        one.delays[e] - other.delays[e] for e in epochs if e in one.delays and e in other.delays
+    ]
+    # A sign test: noise makes either one the later equally often, and a leak does not.
+    later = max(sum(sign * gap > TOLERANCE_SECONDS for gap in gaps) for sign in (1, -1))
+    chance = sum(math.comb(len(gaps), k) for k in range(later, len(gaps) + 1)) / 2 ** len(gaps)
+    same_timing = len(gaps) == len(epochs) and chance > _SIGNIFICANCE
+    return Comparison(same_sizes, same_timing, statistics.median(gaps or [math.nan]))
