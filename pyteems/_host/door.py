@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyteems import _core
-from pyteems._host.link import Hub, Link
+from pyteems._host.hub import Hub
+from pyteems._host.link import Link
 from pyteems._host.sockets import set_buffers, wide_buffer_bytes
 from pyteems._wire import FRAME, VERSION, Kind
 
@@ -99,11 +100,9 @@ class Door:
         )
 
     def close(self) -> None:
-        """Closes every connection. The listener stays open for its owner."""
+        """Accepts no more. The listener stays open for its owner."""
         self._timer.cancel()
         self._set_accepting(False)
-        for link in [*self.strangers, *self.clients]:
-            link.close("the server is stopping")
 
     def _set_accepting(self, accepting: bool) -> None:
         if accepting and not self._accepting:
@@ -128,7 +127,7 @@ class Door:
             if victim:
                 victim.close("a newer connection took its place")
             link = Link(self._hub, connection, _STRANGER_FRAME_BYTES)
-            link.take, link.on_close = self._take_first, self._forget
+            link.intercept, link.on_close = self._take_first, self._forget
             self.strangers[link] = _Stranger(origin, self._clock)
             self._by_origin[origin][link] = None
 
@@ -163,7 +162,7 @@ class Door:
         if (number := self._take_number()) is None:
             link.close("the server is full")
             return 0
-        link.number, link.take = number, self._take_greeting
+        link.number, link.intercept = number, self._take_greeting
         self._hub.enclave.connect(number)
         return self._take_greeting(link, data)
 
@@ -180,7 +179,7 @@ class Door:
         return self._free_numbers.pop()
 
     def _take_greeting(self, link: Link, data: memoryview) -> int:
-        used = link.feed(data)
+        used = self._hub.enclave.feed(link.number, data)
         if not used:
             return 0
         first, count = self._hub.enclave.attached(link.number)
@@ -196,7 +195,7 @@ class Door:
         if older := self._by_first.get(first):
             older.close("a newer link of its client replaced it")
         self.clients[link], self._by_first[first] = _Client(first, count), link
-        link.take = Link.feed
+        link.intercept = None
         if count > 1:
             self._limits.widen(link)
         else:

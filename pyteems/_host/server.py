@@ -23,7 +23,8 @@ from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._host.door import Door, Limits
 from pyteems._host.errors import LinkLostError
-from pyteems._host.link import Hub, Link
+from pyteems._host.hub import Hub
+from pyteems._host.link import Link
 from pyteems._host.sockets import Address, dial, reason
 from pyteems._params import Params, plan_of
 
@@ -102,14 +103,13 @@ class Server:
         return self.door.released()
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
-        """Tests the condition after every event on a link. For one caller at a time."""
+        """Tests the condition whenever links have been served. For one caller at a time."""
         await self._hub.wait_until(condition)
 
     def close(self) -> None:
         """Closes every connection. The enclave and the listener remain the caller's."""
         self.door.close()
-        for link in self._peers.values():
-            link.close("the server is stopping")
+        self._hub.close()
 
     def _round_is_over(self) -> bool:
         progress = self.enclave.progress()
@@ -147,7 +147,7 @@ class Server:
         return True
 
     def _adopt(self, link: Link, peer: int) -> None:
-        link.number, link.take, link.on_close = peer, Link.feed, self._peer_lost
+        link.number, link.intercept, link.on_close = peer, None, self._peer_lost
         self._peers[peer] = link
         self._limits.widen(link)
         link.flush()
