@@ -17,7 +17,7 @@ from pyteems._study.definition import PARAMETERS, define
 def _parameter_options(command: Command) -> Command:
     for name in reversed(PARAMETERS):
         if name != "backend":
-            meaning = f"Values of {LETTERS.get(name, name)}."
+            meaning = f"{LETTERS[name]} in the results." if name in LETTERS else "As in teems run."
             command = click.option(
                 f"--{name.replace('_', '-')}",
                 metavar="LIST",

@@ -55,17 +55,17 @@ KINDS: dict[str, Kind] = {
 
 MEASURES = {
     "epoch_mean": "Epoch time (s)",
-    "epoch_stddev": "Standard deviation of the epoch time (s)",
+    "epoch_stddev": "Deviation of the epoch time (s)",
     "epoch_max": "Longest epoch time (s)",
     "wn_mean": "Precomputation on one server (s)",
-    "wn_stddev": "Standard deviation of the precomputation (s)",
+    "wn_stddev": "Deviation of the precomputation (s)",
     "wn_max": "Longest precomputation (s)",
-    "bytes_mean": "Bytes that one server sends to the others",
-    "bytes_stddev": "Standard deviation of the bytes sent",
+    "bytes_mean": "Bytes that one server sends",
+    "bytes_stddev": "Deviation of the bytes sent",
     "bytes_max": "Most bytes that one server sends",
-    "cpu": "Core-seconds for an epoch, all servers",
+    "cpu": "Total core-seconds for an epoch",
     "projected": "Projected epoch time (s), a model",
-    **{f"step_{step}": f"Core-seconds to {step}, all servers" for step in STEPS},
+    **{f"step_{step}": f"Total core-seconds to {step}" for step in STEPS},
     "peak_rss_bytes": "Peak memory of all servers (bytes)",
     **{count: f"Messages {count}" for count in COUNTS},
 }

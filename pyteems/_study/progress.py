@@ -21,6 +21,9 @@ class Progress:
         self._work_left, self._work_done = sum(map(_work, pending)), 0.0
         self._began = time.monotonic()
 
+    def resumed(self, done: int) -> None:
+        self._log(f"Resuming: {done} of {done + self._total} launches are done already.")
+
     def report(self, launch: Launch, what: str, done: int, total: int) -> None:
         place = f"[{self._ended + 1}/{self._total}] {label_of(launch.spec)}"
         self._status(f"{place}: {what}{f' {done}/{total}' if total > 1 else ''}{self._time_left()}")

@@ -85,8 +85,12 @@ def reproduce(definition: Definition, path: Path, runner: Runner, allow_mixed: b
 
 def _write_channel_files(folder: Folder, definition: Definition) -> None:
     table = folder.summary(definition.points)
-    for channel, rows in table.groupby("channel"):
-        folder.write_table(CHANNEL_FILES[str(channel)], rows)
+    for channel, name in CHANNEL_FILES.items():
+        rows = table[table["channel"] == channel]
+        if rows.empty:  # An earlier run's file must not be paired with this one's.
+            (folder.path / name).unlink(missing_ok=True)
+        else:
+            folder.write_table(name, rows)
 
 
 def _shrink_figure7(points: list[RunSpec], fits: Fits) -> list[RunSpec]:

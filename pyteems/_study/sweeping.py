@@ -66,6 +66,8 @@ def fill(folder: Folder, definition: Definition, runner: Runner, allow_mixed: bo
             showing_progress(pending) as progress,
             closing(runner.run(fitting, folder.logs, progress.report)) as outcomes,
         ):
+            if done := len(definition.launches) - len(pending):
+                progress.resumed(done)
             for outcome in chain(too_large, outcomes):
                 launch, result = outcome.launch, outcome.result
                 if isinstance(result, str):
