@@ -13,6 +13,8 @@ from pyteems._host.hub import Hub
 from pyteems._host.sockets import reason
 from pyteems._wire import FRAME
 
+_HEADER_BYTES = FRAME.size
+
 
 class Link:
     """One connection. Its owner sets the attributes below as it learns who is there."""
@@ -32,11 +34,11 @@ class Link:
         self._fd = connection.fileno()
         self._held = b""
         self._unsent = bytearray()
-        self._interest = select.EPOLLIN
+        self._reading, self._sending = True, False
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         hub.links[self._fd] = self
-        hub.epoll.register(self._fd, self._interest)
+        hub.epoll.register(self._fd, select.EPOLLIN)
 
     @property
     def unsent_bytes(self) -> int:
@@ -54,7 +56,7 @@ class Link:
     def flush(self) -> None:
         """Sends what the enclave has for this link, now or as the socket takes it."""
         # After a full chunk the others get a turn, and the next one will find room.
-        if not self._interest & select.EPOLLOUT and self._send_chunk():
+        if not self._sending and self._send_chunk():
             self._set_sending(True)
 
     def queue_due(self) -> None:
@@ -84,7 +86,7 @@ class Link:
 
     def read(self) -> None:
         """For the hub, when the socket has input or has failed."""
-        if not self._interest & select.EPOLLIN:
+        if not self._reading:
             self.close("reset by the other end")
             return
         buffer, held = self._hub.incoming, len(self._held)
@@ -119,22 +121,26 @@ class Link:
         except _core.EnclaveError as error:
             self._refused(error)
             return
-        if (self._held or used < len(data)) and not self.closed:
+        if self.closed or (not used and len(data) == len(self._held)):
+            return
+        if used < len(data):
             self._hold(bytes(data[used:]))
+        elif self._held:
+            self._held = b""
+            self._hub.holding.remove(self)
+        # The limit holds a whole frame, which came too early. More can wait in the kernel.
+        reading = len(self._held) < self.frame_limit_bytes
+        if reading != self._reading and not self.closed:
+            self._reading = reading
+            self._update_interest()
 
     def _hold(self, rest: bytes) -> None:
         self._held = rest
-        if rest:
-            self._hub.holding.add(self)
-        else:
-            self._hub.holding.discard(self)
-        if len(rest) >= FRAME.size:
+        self._hub.holding.add(self)
+        if len(rest) >= _HEADER_BYTES:
             length = FRAME.unpack_from(rest)[-1]
-            if FRAME.size + length > self.frame_limit_bytes:
+            if _HEADER_BYTES + length > self.frame_limit_bytes:
                 self.close(f"it sent a frame of {length} bytes")
-                return
-        # The limit holds a whole frame, which came too early. More can wait in the kernel.
-        self._set_interest(select.EPOLLIN, len(rest) < self.frame_limit_bytes)
 
     def _send_chunk(self) -> bool:
         """Returns whether the enclave may have more. The buffer is a chunk and a frame long."""
@@ -160,16 +166,14 @@ class Link:
         return sent
 
     def _set_sending(self, sending: bool) -> None:
-        if sending:
-            self._hub.sending.add(self)
-        else:
-            self._hub.sending.discard(self)
-        self._set_interest(select.EPOLLOUT, sending)
+        if sending != self._sending:
+            self._sending = sending
+            self._hub.sending ^= {self}
+            self._update_interest()
 
-    def _set_interest(self, event: int, wanted: bool) -> None:
-        if wanted != bool(self._interest & event):
-            self._interest ^= event
-            self._hub.epoll.modify(self._fd, self._interest)
+    def _update_interest(self) -> None:
+        events = select.EPOLLIN * self._reading | select.EPOLLOUT * self._sending
+        self._hub.epoll.modify(self._fd, events)
 
     def _refused(self, error: _core.EnclaveError) -> None:
         if not isinstance(error, _core.LinkError):
