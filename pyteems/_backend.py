@@ -1,10 +1,18 @@
 """Opens an enclave on a backend."""
 
-from pyteems import _core
-from pyteems._errors import InputError
-from pyteems._params import Params, encode, plan_of
+import os
+from typing import TYPE_CHECKING
 
-BACKENDS = ("native",)
+from pyteems import _core
+from pyteems._errors import InputError, TeemsError
+from pyteems._params import Params, encode, plan_of
+from pyteems._sgx.ladder import SizeClass, smallest_class
+
+if TYPE_CHECKING:
+    from pyteems._manifest import Evidence
+
+BACKENDS = ("native", "sgx-sim", "sgx")
+_ENCLAVE_CRYPTO = "ipsec-mb"
 
 
 def check_backend(backend: str) -> None:
@@ -13,14 +21,27 @@ def check_backend(backend: str) -> None:
         raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
     try:
         _core.simd()
-        _core.crypto()
+        provider = _core.crypto()
     except ValueError as error:
         raise InputError(str(error)) from None
+    if backend == "native":
+        return
+    from pyteems._sgx.runtime import check_runtime
+
+    check_runtime(backend)
+    # An enclave has this one provider, so `_core.crypto()` names what runs on every backend.
+    if provider != _ENCLAVE_CRYPTO:
+        raise InputError(
+            f"the {backend} backend has only the {_ENCLAVE_CRYPTO} provider, not {provider}. "
+            "It needs a processor with AES-NI, and TEEMS_CRYPTO unset"
+        )
 
 
 def enclave_bytes(params: Params, backend: str) -> int:
     """The memory that one server's enclave takes."""
-    return plan_of(params).memory_bytes
+    if backend == "native":
+        return plan_of(params).memory_bytes
+    return _size_class(params, backend).enclave_bytes
 
 
 def open_enclave(
@@ -34,6 +55,39 @@ def open_enclave(
 ) -> _core.Enclave:
     """Starts one server's enclave, anew or from its sealed state. The caller closes it."""
     check_backend(backend)
-    enclave = _core.Enclave(params.threads)
-    enclave.open(encode(params), server, door_key, open_door, state)
+    enclave = _core.Enclave(params.threads) if backend == "native" else _load(params, backend)
+    try:
+        enclave.open(encode(params), server, door_key, open_door, state)
+    except BaseException:
+        enclave.close()
+        raise
     return enclave
+
+
+def evidence_for(enclave: _core.Enclave, backend: str) -> tuple[bytes, "Evidence"]:
+    """An open enclave's static key, and what binds it: nothing, a simulated report or a quote."""
+    # Experiments start many servers and attest none, so these load only here.
+    from pyteems._manifest import Evidence
+    from pyteems._sgx.evidence import QuoteEvidence
+    from pyteems._sgx.quoting import QuotingEnclave
+
+    if backend != "sgx":
+        key, report = enclave.report()
+        return key, Evidence(backend, report)
+    quoting = QuotingEnclave()
+    key, report = enclave.report(quoting.target())
+    return key, QuoteEvidence(quoting.quote(report)).pack()
+
+
+def _size_class(params: Params, backend: str) -> SizeClass:
+    return smallest_class(backend, plan_of(params).memory_bytes, params.threads)
+
+
+def _load(params: Params, backend: str) -> _core.Enclave:
+    from pyteems._sgx.runtime import runtime_path
+
+    image = _size_class(params, backend).image_path(backend)
+    try:
+        return _core.Enclave(params.threads, os.fsencode(runtime_path(backend)), os.fsencode(image))
+    except _core.EnclaveError as error:
+        raise TeemsError(f"cannot load {image.name}: {error}") from None

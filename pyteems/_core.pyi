@@ -94,7 +94,8 @@ class Enclave:
     feed what they send until `awaited` and `unsent` are 0, then call `work`.
     """
 
-    def __init__(self, threads: int) -> None: ...
+    def __init__(self, threads: int, runtime: bytes = b"", image: bytes = b"") -> None:
+        """Native, unless given the paths of an SGX runtime and of the signed enclave to load."""
     def open(
         self, params: bytes, server: int, door_key: bytes, open_door: bool, state: bytes
     ) -> None: ...

@@ -1,0 +1,59 @@
+"""Size classes. An enclave's heap and thread slots are fixed at signing, so there are several."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyteems._errors import InputError
+from pyteems._machine import format_bytes
+
+BUILT = Path(__file__).with_name("built")
+_MIB = 1 << 20
+# Heap that the plan does not count: the server's own object, handshakes and malloc's records.
+_HEAP_RESERVE_BYTES = _MIB
+_CODE_BYTES = 2 * _MIB
+# The stack of enclave.xml.in, with its control and save pages.
+_SLOT_BYTES = 288 << 10
+
+
+@dataclass(frozen=True, order=True)
+class SizeClass:
+    heap_mib: int
+    threads: int
+
+    @property
+    def enclave_bytes(self) -> int:
+        """What it takes of the EPC, or of ordinary memory in simulation."""
+        return self.heap_mib * _MIB + self.threads * _SLOT_BYTES + _CODE_BYTES
+
+    def image_path(self, backend: str) -> Path:
+        return BUILT / f"{backend}-{self.heap_mib}m-{self.threads}t.signed.so"
+
+
+@functools.cache
+def built_classes(backend: str) -> tuple[SizeClass, ...]:
+    """Those that this build has signed, smallest first."""
+    name = re.compile(rf"{backend}-(\d+)m-(\d+)t\.signed\.so")
+    matches = (name.fullmatch(path.name) for path in BUILT.glob("*.signed.so"))
+    return tuple(sorted(SizeClass(int(found[1]), int(found[2])) for found in matches if found))
+
+
+@functools.cache
+def default_classes() -> tuple[SizeClass, ...]:
+    lines = Path(__file__).with_name("ladder.txt").read_text().splitlines()
+    return tuple(SizeClass(*map(int, line.split(":"))) for line in lines if line[0] != "#")
+
+
+def smallest_class(backend: str, plan_bytes: int, threads: int) -> SizeClass:
+    """A build without the SDK plans with the default ladder, as it may drive hosts that have it."""
+    ladder = built_classes(backend) or default_classes()
+    heap_mib = -(-(plan_bytes + _HEAP_RESERVE_BYTES) // _MIB)
+    fitting = [size for size in ladder if size.heap_mib >= heap_mib and size.threads >= threads]
+    if not fitting:
+        raise InputError(
+            f"no signed {backend} enclave has {format_bytes(heap_mib * _MIB)} of heap and "
+            f"{threads} thread slots. Use more servers or fewer threads, or install again with "
+            f"{heap_mib}:{threads} in TEEMS_SGX_LADDER"
+        )
+    return min(fitting, key=lambda size: size.enclave_bytes)
