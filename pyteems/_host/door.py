@@ -89,7 +89,8 @@ class Door:
                 continue
             waiting = link.unsent_bytes
             link.queue_due()
-            client.behind_bytes = waiting and client.behind_bytes + link.unsent_bytes - waiting
+            added = link.unsent_bytes - waiting
+            client.behind_bytes = client.behind_bytes + added if waiting else 0
             if client.behind_bytes > max(self._limits.behind_bytes, 4 * self._plan.mailbox_bytes):
                 link.close("it reads too slowly")
 

@@ -32,9 +32,8 @@ def start(fleet, *sites, cpus=()):
     return [psutil.Process(ready["pid"]) for ready in fleet.gather(names, "ready")]
 
 
-def two_hosts(silence_seconds):
-    hosts = [Host(name, "127.0.0.1", silence_seconds=silence_seconds) for name in ("a", "b")]
-    return LocalLauncher(hosts)
+def two_hosts():
+    return LocalLauncher([Host(name, "127.0.0.1", silence_seconds=20) for name in ("a", "b")])
 
 
 class ShellLauncher:
@@ -71,26 +70,27 @@ def test_only_the_deadlocked_one_of_three_silent_processes_is_a_stall(tmp_path):
 
 
 def test_a_fleet_in_which_all_wait_names_who_is_awaited(tmp_path, monkeypatch):
-    monkeypatch.setattr(fleet_module, "_STUCK_MARGIN_SECONDS", -56)
-    with launch(two_hosts(silence_seconds=60), tmp_path) as fleet:
+    with launch(two_hosts(), tmp_path) as fleet:
         start(fleet, 0, 1)
         fleet.tell(["server-0"], "await", awaited="server-1")
+        monkeypatch.setattr(fleet_module, "_STUCK_MARGIN_SECONDS", -16)
         with pytest.raises(TeemsError, match="server 0 on a waits for server 1 on b"):
             fleet.gather(["server-0"], "never")
 
 
 def test_a_silent_host_is_named(tmp_path):
-    hosts = [Host("a", "127.0.0.1"), Host("b", "127.0.0.1", silence_seconds=3)]
-    with launch(LocalLauncher(hosts), tmp_path) as fleet:
+    with launch(two_hosts(), tmp_path) as fleet:
         processes = start(fleet, 0, 1)
+        # Shortened only now, so that a slow start cannot trip it.
+        fleet._contacts[1].host = Host("b", "127.0.0.1", silence_seconds=2)
         processes[1].parent().suspend()
-        with pytest.raises(TeemsError, match="lost b during set-up: it has not answered for 3 s"):
+        with pytest.raises(TeemsError, match="lost b during set-up: it has not answered for 2 s"):
             fleet.gather(["server-0"], "never")
     assert_gone(processes)
 
 
 def test_a_killed_supervisor_is_named_and_takes_its_processes_along(tmp_path):
-    with launch(two_hosts(silence_seconds=20), tmp_path) as fleet:
+    with launch(two_hosts(), tmp_path) as fleet:
         processes = start(fleet, 0, 1)
         processes[1].parent().send_signal(signal.SIGKILL)
         with pytest.raises(TeemsError, match="lost b during set-up: its supervisor was killed"):
