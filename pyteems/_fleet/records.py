@@ -68,6 +68,7 @@ class RunResult:
             "backend": self.backend,
             "simd": self.simd,
             "crypto": self.crypto,
+            "attestation": "skipped",  # The simulated clients trust the keys that servers report.
             "channel": self.spec.channel,
             "engine": params.engine,
             "traffic": self.spec.traffic,
