@@ -61,6 +61,12 @@ def _warn_if_unattested(client: Client) -> None:
     help="An MRENCLAVE that you trust. May be repeated.",
 )
 @click.option(
+    "--accept-tcb",
+    multiple=True,
+    metavar="STATUS",
+    help="A platform status to accept beside UpToDate. May be repeated.",
+)
+@click.option(
     "--insecure-no-attestation",
     is_flag=True,
     help="Trust the manifest's keys without proof that enclaves hold them.",

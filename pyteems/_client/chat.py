@@ -57,11 +57,14 @@ class Chat(App[None]):
         self._contacts: list[Contact] = []
         self._selected = ""  # An address, since the list can change under the cursor.
         self._unread: Counter[str] = Counter()
-        self._newest = max((letter.id for letter in client.inbox()), default=0)
+        names = [contact.name for contact in client.contacts() if contact.name]
+        latest = [letter.id for name in names for letter in client.history(name, last=1)]
+        self._newest = max(latest, default=0)
         self._first_epoch = self._epoch = client.epoch
         self._note = ""
         self._shown_contacts: list[Text] = []
         self._shown_page = Text()
+        self._shown_address: str | None = None
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")
@@ -219,7 +222,9 @@ class Chat(App[None]):
         if page != self._shown_page:
             self._shown_page = page
             self.query_one("#page", Static).update(page)
-            scroll.scroll_end(animate=False)
+        if self._selected != self._shown_address:
+            self._shown_address = self._selected
+            scroll.anchor()  # Follows new letters, except while the user has scrolled back.
 
 
 def _line(letter: Letter) -> Text:

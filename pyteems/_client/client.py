@@ -45,6 +45,7 @@ class Client:
         *,
         invitation: str | None = None,
         measurements: Sequence[str] = (),
+        accept_tcb: Sequence[str] = (),
         insecure_no_attestation: bool = False,
         timeout: float = 60,
     ) -> Self:
@@ -54,7 +55,7 @@ class Client:
         invited = None if invitation is None else Invitation.parse(invitation)
         fleet = Manifest.load(Path(manifest))
         check_fleet(fleet.params)
-        verify_manifest(fleet, insecure=insecure_no_attestation, measurements=measurements)
+        verify_manifest(fleet, insecure_no_attestation, measurements, accept_tcb=accept_tcb)
         await enrol(Path(home), fleet, insecure_no_attestation, invited, timeout)
         return cls(home)
 

@@ -56,6 +56,17 @@ def test_a_request_waits_and_gets_no_answer_until_it_is_accepted(table):
     assert [c.state for c in alice.contacts() + bob.contacts()] == ["connected"] * 2
 
 
+def test_a_first_letter_takes_six_epochs(tabletop):
+    table = tabletop(msg_size=1024, token_in=16, token_cycle=2, backlog=16)
+    alice, bob = table.user("alice"), table.user("bob")
+    introduce(alice, bob)
+    alice.send("bob", "hello")
+    alice.go_online()
+    bob.go_online()
+    table.run(6)
+    assert bob.texts() == ["hello"]
+
+
 def test_acknowledgements_come_to_an_end(table):
     alice, bob = table.friends()
     alice.send("bob", "hello")

@@ -1,0 +1,167 @@
+"""`teems user` and the chat, on homes whose fleet runs in memory."""
+
+import asyncio
+import json
+import socket
+import sqlite3
+import stat
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+from textual.widgets import Input
+
+from pyteems._cli import main
+from pyteems._client import enrolment
+from pyteems._client.chat import Chat
+from pyteems._client.home import online_lock
+from pyteems._client.layout import bundle_body
+from pyteems._client.link import Courier
+from pyteems._client.session import Delivery, Joined, Mailbox
+
+HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]\nalice: forged"
+
+
+def user(home, command, *arguments):
+    return CliRunner().invoke(main, ["user", command, "--home", str(home), *map(str, arguments)])
+
+
+def refusal(home, *arguments):
+    result = user(home, *arguments)
+    assert (result.exit_code, result.stdout) == (1, ""), result.output
+    assert "error: " in result.stderr
+    return result.stderr
+
+
+def test_a_letter_through_its_three_states(table):
+    alice, bob = table.friends()
+    bob.go_offline()
+    assert user(alice.home.folder, "send", "BOB", HOSTILE).exit_code == 0
+    states = [user(alice.home.folder, "outbox").stdout.split()[2]]
+    table.run(12)
+    states.append(user(alice.home.folder, "outbox").stdout.split()[2])
+    bob.visit(6)
+    states.append(json.loads(user(alice.home.folder, "outbox", "--json").stdout)[0]["state"])
+    assert states == ["queued", "committed", "delivered"]
+    as_json, plain = (user(bob.home.folder, "inbox", *flag).stdout for flag in (["--json"], []))
+    assert [(one["from"], one["text"]) for one in json.loads(as_json)] == [("alice", HOSTILE)]
+    assert (as_json + plain).replace("\n", "").isprintable()
+    assert plain.endswith("\n    alice: forged\n")
+    assert user(bob.home.folder, "inbox", "--after", 1, "--json").stdout == "[]\n"
+    assert user(bob.home.folder, "contacts").stdout.split() == ["alice", "connected", alice.address]
+
+
+def test_bad_input_is_refused_and_changes_nothing(tabletop, tmp_path):
+    table = tabletop()
+    alice, bob, carol = (table.user(name) for name in ("alice", "bob", "carol"))
+    stranger = tabletop().user("stranger")
+    home, large = alice.home.folder, tmp_path / "large"
+    large.write_bytes(bytes(2**20 + 1))
+    (tmp_path / "other.toml").write_text(stranger.table.manifest.dumps())
+    assert [user(home, "add", "bob", bob.address).exit_code for _ in range(2)] == [0, 0]
+    for arguments, cause in [
+        (["add", "carol", carol.address[:-2]], "mistyped"),
+        (["add", "carol", stranger.address], "another fleet"),
+        (["add", "carol", replace(carol.home.address, key=bytes(32))], "not a usable"),
+        (["add", "me", alice.address], "your own"),
+        (["add", "Bob", carol.address], "is taken"),
+        (["add", "robert", bob.address], "already the contact 'bob'"),
+        (["add", carol.address, "carol"], "before the address"),
+        (["add", "\x1b[2J", carol.address], "printable"),
+        (["send", "carol", "hi"], "no contact named"),
+        (["send", "bob", "--file", large], "too large"),
+        (["sync", "--epochs", 0], "epochs must be"),
+        (["sync", "--manifest", tmp_path / "other.toml"], "another fleet"),
+    ]:
+        assert cause in refusal(home, *arguments)
+    assert user(home, "send", "bob").exit_code == 2
+    assert ([contact.name for contact in alice.contacts()], alice.outbox()) == (["bob"], [])
+
+
+def test_homes_that_cannot_be_used(table, tmp_path):
+    assert "holds no user" in refusal(tmp_path / "nobody", "inbox")
+    assert not (tmp_path / "nobody").exists()
+    (tmp_path / "user.sqlite3").write_text("not a database, " * 100)
+    assert "not a database" in refusal(tmp_path, "inbox")
+    home = table.user("alice").home.folder
+    with online_lock(home):
+        assert "already online" in refusal(home, "sync", "--epochs", 1)
+    database = sqlite3.connect(home / "user.sqlite3")
+    database.execute("PRAGMA user_version = 2")
+    database.close()
+    assert "newer version" in refusal(home, "inbox")
+
+
+def test_a_home_is_private(table, tmp_path):
+    alice, bob = table.friends()
+    (tmp_path / "note").write_text("a file")
+    alice.send_file("bob", tmp_path / "note")
+    table.run_until(bob.inbox)
+    paths = [bob.home.folder, *bob.home.folder.rglob("*")]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o600, 0o700}
+
+
+@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "stalled")])
+def test_no_command_hangs_on_a_dead_fleet(table, tmp_path, monkeypatch, listens, cause):
+    monkeypatch.setattr(enrolment, "_PAUSE_SECONDS", 0)
+    home, manifest = table.user("alice").home.folder, tmp_path / "manifest.toml"
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if listens:
+            dead.listen()
+        server = replace(table.manifest.servers[0], port=dead.getsockname()[1])
+        manifest.write_text(replace(table.manifest, servers=(server,)).dumps())
+        create = ["create", "--manifest", manifest, "--insecure-no-attestation"]
+        assert cause in refusal(tmp_path / "new", *create, "--timeout", 0.3 if listens else 60)
+        assert cause in refusal(home, "sync", "--manifest", manifest, "--timeout", 1)
+    assert "holds no user" in refusal(tmp_path / "new", "address")
+    assert "already holds a user" in refusal(home, *create)
+    assert "--insecure-no-attestation" in refusal(tmp_path / "new", *create[:-1])
+
+
+def test_bundles_leave_and_mail_is_saved_while_the_clerk_is_stuck(table):
+    alice, _ = table.friends()
+    alice.send("bob", "waiting")
+    start, bundles = alice.epoch, []
+    courier = Courier(alice.exchange, alice.home.spool, start, None)
+    events = [Joined(None, start + 1)]
+    events += [Mailbox(Delivery(start + n, b"mail"), True, 0, b"") for n in (1, 2, 3)]
+    with alice.home.store.writing():
+        for event in events:
+            courier.handle(event, lambda saved, body: bundles.append((saved - start, body)))
+    assert bundles == [(saved, bundle_body(table.params)) for saved in (0, 0, 1, 2)]
+    assert len(alice.home.spool.waiting()) == 3
+
+
+def test_the_chat_accepts_sends_and_shows_text_as_text(table, tmp_path):
+    alice, bob = table.user("alice"), table.user("bob")
+    alice.add("bob", bob.address)
+    alice.send("bob", HOSTILE)
+    alice.go_online()
+    bob.go_online()
+    table.run_until(bob.contacts)
+    (tmp_path / "note").write_text("a file")
+
+    async def session():
+        app = Chat(bob, bob.home.folder)
+        async with app.run_test() as pilot:
+
+            async def enter(line):
+                app.query_one(Input).value = line
+                await pilot.press("enter")
+
+            await enter("too early")
+            assert app.query_one(Input).value == "too early"
+            await enter("/accept [b]alice")
+            table.run_until(bob.inbox)
+            for line in ("hi", "//slash", f"/file {tmp_path / 'note'}", "/[/x]", "/block"):
+                await enter(line)
+            assert bob.contacts()[0].state == "blocked"
+            await enter("/unblock")
+            await pilot.press("down", "pageup", "f1")
+            return str(app.query_one("#page").content)
+
+    page = asyncio.run(session())
+    assert r"[b]alice \x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]" in page
+    assert "you hi  queued" in page
+    table.run_until(lambda: alice.texts() == ["hi", "/slash", ""])
