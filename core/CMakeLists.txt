@@ -45,6 +45,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 install(TARGETS _core LIBRARY DESTINATION pyteems)
 
+include(cmake/sgx.cmake)
+
 if(TEEMS_TESTS)
   find_package(GTest REQUIRED)
   teems_sources(sources ../tests/core)

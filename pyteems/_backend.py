@@ -84,10 +84,14 @@ def _size_class(params: Params, backend: str) -> SizeClass:
 
 
 def _load(params: Params, backend: str) -> _core.Enclave:
+    from pyteems._sgx.image import signed_image
     from pyteems._sgx.runtime import runtime_path
 
-    image = _size_class(params, backend).image_path(backend)
+    size = _size_class(params, backend)
+    runtime = os.fsencode(runtime_path(backend))
     try:
-        return _core.Enclave(params.threads, os.fsencode(runtime_path(backend)), os.fsencode(image))
+        return _core.Enclave(params.threads, runtime, signed_image(backend, size))
     except _core.EnclaveError as error:
-        raise TeemsError(f"cannot load {image.name}: {error}") from None
+        raise TeemsError(
+            f"cannot load the {size.heap_mib} MiB {backend} enclave: {error}"
+        ) from None

@@ -95,7 +95,7 @@ class Enclave:
     """
 
     def __init__(self, threads: int, runtime: bytes = b"", image: bytes = b"") -> None:
-        """Native, unless given the paths of an SGX runtime and of the signed enclave to load."""
+        """Native, unless given the path of an SGX runtime, and the signed enclave that it loads."""
     def open(
         self, params: bytes, server: int, door_key: bytes, open_door: bool, state: bytes
     ) -> None: ...

@@ -21,9 +21,26 @@ void check(Status status) {
   throw EnclaveError(message);
 }
 
+// An enclave that SGX has lost is as finished as one that aborted.
+template <class Call>
+auto through_backend(const Call& call) {
+  try {
+    return without_gil(call);
+  } catch (const platform::SgxFault& fault) {
+    throw AbortError(fault.what());
+  }
+}
+
 class Handle {
  public:
-  explicit Handle(size_t threads) : backend_(platform::load_native(threads)) {}
+  Handle(size_t threads, const std::string& runtime, std::string image)
+      : backend_(through_backend([&] {
+          return runtime.empty()
+                     ? platform::load_native(threads)
+                     : platform::load_sgx(
+                           runtime.c_str(),
+                           Bytes{reinterpret_cast<uint8_t*>(image.data()), image.size()}, threads);
+        })) {}
 
   void open(py::handle params, uint32_t server, py::handle door_key, bool open_door,
             py::handle state) {
@@ -116,7 +133,7 @@ class Handle {
   template <class Ecall>
   void call(const Ecall& ecall) {
     const auto held = backend();
-    check(without_gil([&] { return ecall(held->ecalls()); }));
+    check(through_backend([&] { return ecall(held->ecalls()); }));
   }
 
   py::bytes seal_whole(Sealable what, ConstBytes in, size_t size) {
@@ -167,7 +184,8 @@ void bind_progress(py::module_& module) {
 void bind_enclave(py::module_& module) {
   bind_progress(module);
   py::class_<Handle>(module, "Enclave", py::is_final())
-      .def(py::init<size_t>(), py::arg("threads"))
+      .def(py::init<size_t, const std::string&, std::string>(), py::arg("threads"),
+           py::arg("runtime") = py::bytes(), py::arg("image") = py::bytes())
       .def("open", &Handle::open)
       .def("report", &Handle::report, py::arg("target") = py::bytes())
       .def("pin", &Handle::pin)

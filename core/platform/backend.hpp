@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 
 #include "enclave/ecalls.hpp"
 #include "platform/crew.hpp"
@@ -21,6 +22,15 @@ class Backend {
 
 // The trusted code as a plain part of this process, protected from no one.
 std::unique_ptr<Backend> load_native(size_t threads);
+
+// Intel's runtime could not load or enter an enclave. Thrown across libraries, so not hidden.
+class [[gnu::visibility("default")]] SgxFault : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// A signed enclave, through the runtime library for its mode. It and its ECALLs throw SgxFault.
+// Intel's loader may write to `image`.
+std::unique_ptr<Backend> load_sgx(const char* runtime, Bytes image, size_t threads);
 
 // One sentence for a user.
 const char* describe(Status status);

@@ -75,7 +75,7 @@ def _parse_measurement(text: str) -> str:
 
 
 def _own_measurements() -> set[str]:
-    return {read_image(size.image_path("sgx")).measurement for size in built_classes("sgx")}
+    return {read_image("sgx", size).measurement for size in built_classes("sgx")}
 
 
 def _verify_quote(server: ServerEntry, root_ca: bytes | None) -> Attested:

@@ -12,9 +12,9 @@ BUILT = Path(__file__).with_name("built")
 _MIB = 1 << 20
 # Heap that the plan does not count: the server's own object, handshakes and malloc's records.
 _HEAP_RESERVE_BYTES = _MIB
-_CODE_BYTES = 2 * _MIB
+_CODE_BYTES = 6 * _MIB
 # The stack of enclave.xml.in, with its control and save pages.
-_SLOT_BYTES = 288 << 10
+_SLOT_BYTES = 316 << 10
 
 
 @dataclass(frozen=True, order=True)
@@ -27,15 +27,15 @@ class SizeClass:
         """What it takes of the EPC, or of ordinary memory in simulation."""
         return self.heap_mib * _MIB + self.threads * _SLOT_BYTES + _CODE_BYTES
 
-    def image_path(self, backend: str) -> Path:
-        return BUILT / f"{backend}-{self.heap_mib}m-{self.threads}t.signed.so"
+    def signature_path(self, backend: str) -> Path:
+        return BUILT / f"{backend}-{self.heap_mib}m-{self.threads}t.signature"
 
 
 @functools.cache
 def built_classes(backend: str) -> tuple[SizeClass, ...]:
     """Those that this build has signed, smallest first."""
-    name = re.compile(rf"{backend}-(\d+)m-(\d+)t\.signed\.so")
-    matches = (name.fullmatch(path.name) for path in BUILT.glob("*.signed.so"))
+    name = re.compile(rf"{backend}-(\d+)m-(\d+)t\.signature")
+    matches = (name.fullmatch(path.name) for path in BUILT.glob("*.signature"))
     return tuple(sorted(SizeClass(int(found[1]), int(found[2])) for found in matches if found))
 
 

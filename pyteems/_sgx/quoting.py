@@ -12,11 +12,11 @@ _REGISTER = "Register the platform with Intel, and install libsgx-dcap-default-q
 # By quote3_error_t.
 _FAULTS = {
     0xE003: "memory ran out. Free some",
-    0xE00F: "there is no quote provider. Install libsgx-dcap-default-qpl",
+    0xE00E: "there is no quote provider. Install libsgx-dcap-default-qpl",
     0xE011: f"there is no certificate for this platform. {_REGISTER}",
     0xE012: "the EPC is full. Stop other enclaves",
-    0xE014: "it cannot load. Install libsgx-ae-qe3, libsgx-ae-pce and libsgx-ae-id-enclave",
-    0xE015: "it was lost when the machine slept. Start the server again",
+    0xE016: "it cannot load. Install libsgx-ae-qe3, libsgx-ae-pce and libsgx-ae-id-enclave",
+    0xE014: "it was lost when the machine slept. Start the server again",
     0xE019: f"the certificate service cannot be reached. {_CHECK_PCCS}",
     0xE035: "you may not use /dev/sgx_provision. Join the group sgx_prv and log in again",
     0xE040: "its service is down. Start aesmd, or unset SGX_AESM_ADDR",

@@ -1,0 +1,55 @@
+# With SGX_SDK in the environment, builds the backends sgx-sim and sgx. See docs/sgx.md.
+set(sgx_built pyteems/_sgx/built)
+# Enclaves of an earlier ladder or build must not be found beside this one's.
+install(CODE "file(REMOVE_RECURSE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${sgx_built}\")")
+
+set(sdk "$ENV{SGX_SDK}")
+if(NOT sdk)
+  message(STATUS "SGX backends: none, as SGX_SDK is not set")
+  return()
+endif()
+if(NOT EXISTS "${sdk}/bin/x64/sgx_edger8r" OR NOT EXISTS "${sdk}/bin/x64/sgx_sign")
+  message(FATAL_ERROR "SGX_SDK is ${sdk}, which has no bin/x64/sgx_edger8r and sgx_sign. Set it "
+                      "to the installed SDK, such as /opt/intel/sgxsdk, or unset it.")
+endif()
+if(NOT (TEEMS_IPSEC_MB AND IPSEC_MB_LIBRARY AND BEARSSL_LIBRARY AND IPSEC_MB_HEADERS
+        AND BEARSSL_HEADERS))
+  message(FATAL_ERROR "The enclave's ciphers are missing. Install libipsec-mb-dev and "
+                      "libbearssl-dev and leave TEEMS_IPSEC_MB on, or unset SGX_SDK.")
+endif()
+enable_language(C)
+
+set(sgx_source "${PROJECT_SOURCE_DIR}/platform/sgx")
+set(sgx_binary "${PROJECT_BINARY_DIR}/sgx")
+file(MAKE_DIRECTORY "${sgx_binary}")
+add_custom_command(
+  OUTPUT sgx/teems_t.c sgx/teems_t.h sgx/teems_u.c sgx/teems_u.h
+  COMMAND "${sdk}/bin/x64/sgx_edger8r" "${sgx_source}/teems.edl"
+  DEPENDS "${sgx_source}/teems.edl"
+  WORKING_DIRECTORY "${sgx_binary}" VERBATIM)
+add_custom_target(sgx_edge DEPENDS sgx/teems_t.c sgx/teems_u.c)
+
+include(cmake/sgx_enclave.cmake)
+include(cmake/sgx_signing.cmake)
+
+teems_sources(sources platform/sgx/host)
+add_library(sgx_host OBJECT ${sources} platform/crew.cpp "${sgx_binary}/teems_u.c")
+target_include_directories(sgx_host SYSTEM PRIVATE "${sgx_binary}" "${sdk}/include")
+add_dependencies(sgx_host sgx_edge)
+
+# `suffix` ends the names of the SDK's libraries for that mode.
+function(teems_sgx_backend backend suffix)
+  teems_link_enclave(${backend} "${suffix}")
+  teems_sign_ladder(${backend})
+  add_library(${backend}-runtime MODULE $<TARGET_OBJECTS:sgx_host>)
+  set_target_properties(${backend}-runtime PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY sgx)
+  # By flag, so that CMake adds no run path: lib64 holds only a stub of the hardware library.
+  target_link_options(${backend}-runtime PRIVATE "-L${sdk}/lib64" LINKER:-Bsymbolic,--no-undefined)
+  target_link_libraries(${backend}-runtime PRIVATE -lsgx_urts${suffix} Threads::Threads)
+  install(TARGETS ${backend}-runtime LIBRARY DESTINATION ${sgx_built})
+endfunction()
+
+teems_sgx_backend(sgx-sim _sim)
+teems_sgx_backend(sgx "")
+# The old kind of run path also serves the libraries that Intel's simulator needs in turn.
+target_link_options(sgx-sim-runtime PRIVATE "LINKER:--disable-new-dtags,-rpath,${sdk}/sdk_libs")

@@ -1,0 +1,41 @@
+# Compiles the trusted code against the SDK's libraries alone, and links it for each mode.
+
+# The ciphers' headers are copied out, as their own folder also holds the system's C library.
+file(GLOB cipher_headers "${IPSEC_MB_HEADERS}/intel-ipsec-mb.h" "${BEARSSL_HEADERS}/bearssl*.h")
+file(COPY ${cipher_headers} DESTINATION "${sgx_binary}/ciphers" FOLLOW_SYMLINK_CHAIN)
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=include
+                OUTPUT_VARIABLE intrinsics OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+teems_sources(sources oblivious crypto enclave platform/sgx/trusted)
+add_library(sgx_trusted OBJECT ${sources} "${sgx_binary}/teems_t.c")
+add_dependencies(sgx_trusted sgx_edge)
+target_compile_definitions(sgx_trusted PRIVATE TEEMS_WITH_IPSEC_MB)
+target_include_directories(sgx_trusted SYSTEM PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:${sdk}/include/libcxx>" "${sdk}/include/tlibc" "${sdk}/include"
+  "${sgx_binary}" "${sgx_binary}/ciphers")
+target_compile_options(sgx_trusted PRIVATE
+  -nostdinc "-idirafter${intrinsics}" -fvisibility=hidden -fstack-protector-strong
+  -ffunction-sections -fdata-sections
+  # No folder's name may reach the measurement.
+  "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=core" "-ffile-prefix-map=${PROJECT_BINARY_DIR}=build"
+  "-ffile-prefix-map=${sdk}=sdk")
+
+function(teems_link_enclave backend suffix)
+  add_executable(${backend}-enclave $<TARGET_OBJECTS:sgx_trusted>)
+  set_target_properties(${backend}-enclave PROPERTIES
+    SUFFIX .so RUNTIME_OUTPUT_DIRECTORY sgx LINK_DEPENDS "${sgx_source}/exports.lds")
+  target_link_options(${backend}-enclave PRIVATE -nostdlib -pie "-L${sdk}/lib64"
+    LINKER:--no-undefined,-Bstatic,-Bsymbolic,--export-dynamic,--gc-sections,--build-id=none
+    LINKER:--entry=enclave_entry,--defsym=__ImageBase=0,--wrap=memcpy,--wrap=memset
+    LINKER:-z,relro,-z,now,-z,noexecstack "LINKER:--version-script=${sgx_source}/exports.lds")
+  target_link_libraries(${backend}-enclave PRIVATE
+    -Wl,--whole-archive -lsgx_trts${suffix} -Wl,--no-whole-archive
+    ${IPSEC_MB_LIBRARY} ${BEARSSL_LIBRARY}
+    -Wl,--start-group -lsgx_tstdc -lsgx_tcxx -lsgx_tcrypto -lsgx_tservice${suffix} -Wl,--end-group)
+  if(backend STREQUAL "sgx")
+    add_custom_command(TARGET sgx-enclave POST_BUILD VERBATIM
+      COMMAND Python::Interpreter "${sgx_source}/scan.py" $<TARGET_FILE:sgx-enclave>
+              "${sdk}/lib64/libsgx_tcrypto.a" "${sdk}/lib64/libsgx_tcxx.a"
+              "${sdk}/lib64/libsgx_tstdc.a")
+  endif()
+endfunction()

@@ -1,0 +1,90 @@
+// Untrusted: the ECALLs through Intel's runtime. Linked once for simulation and once for hardware.
+#include <sgx_urts.h>
+
+#include "platform/backend.hpp"
+#include "platform/sgx/host/status.hpp"
+#include "teems_u.h"
+
+namespace teems::sgx {
+namespace {
+
+// An OCALL comes out on the thread that went in, and says nothing of which enclave it is from.
+thread_local Doorbell* doorbell = nullptr;
+
+class Loaded {
+ public:
+  explicit Loaded(Bytes image) {
+    check(sgx_create_enclave_from_buffer_ex(image.data(), image.size(), /*debug=*/0, &id_, nullptr,
+                                            0, nullptr));
+  }
+  Loaded(const Loaded&) = delete;
+  Loaded& operator=(const Loaded&) = delete;
+  ~Loaded() { sgx_destroy_enclave(id_); }
+
+  [[nodiscard]] sgx_enclave_id_t id() const { return id_; }
+
+ private:
+  sgx_enclave_id_t id_ = 0;
+};
+
+class SgxBackend final : public platform::Backend, private Ecalls {
+ public:
+  SgxBackend(Bytes image, size_t threads) : enclave_(image), crew_(threads, [this] { help(); }) {}
+
+  Ecalls& ecalls() override { return *this; }
+  [[nodiscard]] const platform::Crew& crew() const override { return crew_; }
+
+ private:
+  template <class Proxy, class... Arguments>
+  Status enter(Proxy proxy, Arguments... arguments) {
+    doorbell = &crew_;
+    uint32_t result = 0;
+    const sgx_status_t status = proxy(enclave_.id(), &result, arguments...);
+    if (status == SGX_ERROR_OUT_OF_TCS) return Status::busy;
+    check(status);
+    return static_cast<Status>(result);
+  }
+
+  Status open(const Config& config, ConstBytes state) override {
+    return enter(teems_open, reinterpret_cast<const uint8_t*>(&config), sizeof config, state.data(),
+                 state.size());
+  }
+  Status report(ConstBytes target, Bytes out, size_t& written) override {
+    return enter(teems_report, target.data(), target.size(), out.data(), out.size(), &written);
+  }
+  Status pin(ConstBytes keys) override { return enter(teems_pin, keys.data(), keys.size()); }
+  Status reset_link(uint32_t link, bool connected) override {
+    return enter(teems_reset_link, link, connected ? 1U : 0U);
+  }
+  Status feed(uint32_t link, ConstBytes in, size_t& consumed) override {
+    return enter(teems_feed, link, in.data(), in.size(), &consumed);
+  }
+  Status drain(uint32_t link, Bytes out, size_t& written) override {
+    return enter(teems_drain, link, out.data(), out.size(), &written);
+  }
+  Status close_batch() override { return enter(teems_close_batch); }
+  Status work() override { return enter(teems_work); }
+  Status seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) override {
+    return enter(teems_seal, static_cast<uint32_t>(what), &cursor, in.data(), in.size(), out.data(),
+                 out.size(), &written);
+  }
+  Status progress(uint32_t link, Progress& out) override {
+    return enter(teems_progress, link, reinterpret_cast<uint8_t*>(&out), sizeof out);
+  }
+  // A helper that cannot get in leaves its share to the others.
+  void help() override { teems_help(enclave_.id()); }
+
+  Loaded enclave_;
+  platform::Crew crew_;
+};
+
+}  // namespace
+}  // namespace teems::sgx
+
+void teems_rouse_helpers(size_t tasks) { teems::sgx::doorbell->rouse_helpers(tasks); }
+void teems_await_helpers() { teems::sgx::doorbell->await_helpers(); }
+
+extern "C" [[gnu::visibility("default")]] teems::platform::Backend* teems_new_backend(
+    teems::Bytes image, size_t threads) {
+  return new teems::sgx::SgxBackend(image, threads);
+}

@@ -1,0 +1,23 @@
+// The platform inside an SGX enclave.
+#pragma once
+
+#include "enclave/platform.hpp"
+
+namespace teems::sgx {
+
+class SgxPlatform final : public Platform {
+ public:
+  bool entropy(Bytes out) override;
+  std::unique_ptr<crypto::Suite> make_suite(const Config& config) override;
+  uint8_t* allocate(size_t bytes) override;
+  void release(uint8_t* memory, size_t bytes) override;
+  bool seal_key(const crypto::Key& key, SealedKey& sealed) override;
+  bool unseal_key(const SealedKey& sealed, crypto::Key& key) override;
+  // An empty `target` gives a report that no other enclave can check.
+  Status report(const crypto::Key& public_key, ConstBytes target, Bytes out,
+                size_t& written) override;
+  void rouse_helpers(size_t tasks) override;
+  void await_helpers() override;
+};
+
+}  // namespace teems::sgx
