@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import tomli_w
-
 from pyteems._errors import InputError
 from pyteems._params import Params, encode, whole_number
 
@@ -56,6 +54,8 @@ class Manifest:
 
     def dumps(self) -> str:
         """The manifest as TOML."""
+        import tomli_w  # Hosts of servers use this module too, and have no third-party library.
+
         servers = [
             {
                 "host": server.host,

@@ -17,6 +17,9 @@ _COMMANDS = {
     "plot": ("plot", "Draw figures from results."),
     "compare": ("compare", "Give the ratios between two sets of results."),
     "probe": ("probe", "Report what this machine offers, and what fits."),
+    "serve": ("serve", "Run a messenger's servers."),
+    "status": ("status", "Show how a messenger's servers are doing."),
+    "invite": ("invite", "Print an invitation for a new user."),
     "user": ("user", "Send and receive messages."),
 }
 _INTERRUPTED = 130
@@ -40,14 +43,14 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except TeemsError as error:
-            click.echo(f"error: {_printable(str(error))}", err=True)
+            click.echo(f"error: {printable(str(error))}", err=True)
             ctx.exit(1)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(_INTERRUPTED)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Messages quote files and other machines, which must not control the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 

@@ -1,0 +1,1 @@
+"""The messenger's servers: epochs on a clock, stored mail, and restarts."""

@@ -1,0 +1,119 @@
+"""Brings a service's servers up, from the one stored epoch that all of them have."""
+
+import random
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pyteems._backend import enclave_bytes
+from pyteems._errors import InputError
+from pyteems._fleet.fleet import Fleet
+from pyteems._fleet.launcher import Host
+from pyteems._fleet.local import THIS_MACHINE
+from pyteems._fleet.placement import Site, place
+from pyteems._manifest import Evidence, Manifest, ServerEntry
+from pyteems._service.settings import Berth, Settings
+
+# Below the ports that Linux gives to outgoing connections, which could take one between restarts.
+_LASTING_PORTS = range(20000, 32000)
+_PROCESS_BYTES = 64 * 2**20
+_REMOTE_FOLDER = "~/.local/share/pyteems/fleets"
+
+
+@dataclass(frozen=True)
+class Started:
+    names: list[str]
+    berths: tuple[Berth, ...]
+    manifest: Manifest | None  # If one was asked for.
+
+
+def lasting_ports() -> range:
+    """From a random start, so that two services on a machine seldom reach for the same port."""
+    return range(random.choice(_LASTING_PORTS), _LASTING_PORTS.stop + 512)
+
+
+def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: bool) -> Started:
+    params = settings.params
+    names = [f"server-{server}" for server in range(params.servers)]
+    sites = fleet.survey(settings.backend)
+    numbers = _site_numbers(sites, settings)
+    hosts = [sites[number].host for number in numbers]
+    for server, (name, host) in enumerate(zip(names, hosts, strict=True)):
+        address, ports = _where_to_listen(settings, server, host)
+        home = str(folder) if _is_local(host) else f"{_REMOTE_FOLDER}/{settings.name}"
+        fleet.spawn(
+            name,
+            numbers[server],
+            "pyteems._service.stored_server:run",
+            sites[numbers[server]].allowed_cpus,
+            params=asdict(params),
+            server=server,
+            backend=settings.backend,
+            door_key=settings.door_key,
+            open_door=not settings.invite_only,
+            store=f"{home}/{name}.sqlite",
+            create=not settings.berths,
+            attest=attest,
+            address=address,
+            ports=[ports.start, ports.stop],
+        )
+    stored = fleet.gather(names, "stored")
+    epoch = _common_epoch([server["epoch"] for server in stored]) if settings.berths else 0
+    fleet.tell(names, "open", epoch=epoch)
+    opened = fleet.gather(names, "opened")
+    berths = tuple(
+        Berth(host.name, *listening["address"], server["key"])
+        for host, listening, server in zip(hosts, stored, opened, strict=True)
+    )
+    keys = "".join(berth.key for berth in settings.berths or berths)
+    fleet.tell(names, "link", keys=keys, addresses=[server["address"] for server in stored])
+    fleet.gather(names, "linked")
+    if not attest:
+        return Started(names, berths, None)
+    entries = tuple(
+        ServerEntry(
+            settings.address if _is_local(host) else berth.address,
+            berth.port,
+            bytes.fromhex(berth.key),
+            Evidence(settings.backend, bytes.fromhex(server["evidence"])),
+        )
+        for host, berth, server in zip(hosts, berths, opened, strict=True)
+    )
+    return Started(names, berths, Manifest(params, entries))
+
+
+def _is_local(host: Host) -> bool:
+    return host.name == THIS_MACHINE.name
+
+
+def _where_to_listen(settings: Settings, server: int, host: Host) -> tuple[str, range]:
+    address = settings.address if _is_local(host) else host.address
+    port = settings.port and settings.port + server
+    if settings.berths:
+        port = settings.berths[server].port
+    return address, range(port, port + 1) if port else host.ports or lasting_ports()
+
+
+def _site_numbers(sites: list[Site], settings: Settings) -> list[int]:
+    params = settings.params
+    if not settings.berths:
+        each = enclave_bytes(params, settings.backend) + _PROCESS_BYTES
+        return place(sites, params.servers, params.threads, lambda count: count * each).sites
+    by_name = {site.host.name: number for number, site in enumerate(sites)}
+    for server, berth in enumerate(settings.berths):
+        if berth.host not in by_name:
+            raise InputError(
+                f"server {server} has its store on {berth.host}, which is not among the hosts;"
+                " give --hosts as when the fleet was created"
+            )
+    return [by_name[berth.host] for berth in settings.berths]
+
+
+def _common_epoch(stored: list[int]) -> int:
+    """A server can be one epoch ahead, if it stopped between storing and hearing from all."""
+    oldest, newest = min(stored), max(stored)
+    if newest - oldest > 1 or not oldest:
+        raise InputError(
+            f"the store of server {stored.index(oldest)} ends at epoch {oldest} and that of server"
+            f" {stored.index(newest)} at {newest}; all stores must be from one stop of the fleet"
+        )
+    return oldest
