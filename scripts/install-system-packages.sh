@@ -7,10 +7,13 @@ for_run="g++ cmake ninja-build libssl-dev"
 for_test="clang-format clang-tidy libgtest-dev"
 # The faster crypto provider, which exists on x86-64 only. The build does without it.
 for_speed="libipsec-mb-dev libbearssl-dev"
+# The tests of SSH and Slurm start these servers in network namespaces, which takes root.
+for_clusters="iproute2 nftables openssh-client openssh-server munge slurm-client slurmctld slurmd"
 
 python=${PYTHON:-python3}
 needed=$for_run
 if [ "$1" = test ]; then needed="$needed $for_test"; fi
+if [ "$1" != test ] || [ "$(id -u)" != 0 ]; then for_clusters=""; fi
 if [ "$(uname -m)" != x86_64 ]; then for_speed=""; fi
 
 say() { echo "$*" >&2; }
@@ -34,6 +37,30 @@ apt_get() {
 
 apt_install() { apt_get install -y --no-install-recommends "$@"; }
 
+# Debian starts a server when it installs one, and again at each boot. These must do neither.
+install_dormant() (
+  policy=${POLICY_RC_D:-/usr/sbin/policy-rc.d}
+  if [ ! -e "$policy" ]; then
+    trap 'rm -f "$policy"' EXIT
+    trap 'exit 1' HUP INT TERM
+    printf '#!/bin/sh\nexit 101\n' >"$policy" && chmod +x "$policy" || exit 1
+  fi
+  status=0
+  apt_install "$@" || status=$?
+  for package in "$@"; do
+    case $package in
+      openssh-server) service=ssh ;;
+      munge | slurmctld | slurmd) service=$package ;;
+      *) continue ;;
+    esac
+    update-rc.d "$service" disable >/dev/null 2>&1 || true
+    for unit in "$service.socket" "$service.service"; do
+      systemctl disable --now "$unit" >/dev/null 2>&1 || true
+    done
+  done
+  exit $status
+)
+
 if command -v "$python" >/dev/null && ! "$python" -c 'import tomllib' 2>/dev/null; then
   say "error: $python is older than Python 3.11; name a newer one: make $1 PYTHON=python3.12"
   exit 1
@@ -48,9 +75,10 @@ fi
 needed=$(missing_of $needed)
 python_can_build || needed="$needed ${python##*/}-dev ${python##*/}-venv"
 for_speed=$(missing_of $for_speed)
-if [ -z "$needed$for_speed" ]; then exit 0; fi
+for_clusters=$(missing_of $for_clusters)
+if [ -z "$needed$for_speed$for_clusters" ]; then exit 0; fi
 
-say "Installing:" $needed $for_speed
+say "Installing:" $needed $for_speed $for_clusters
 apt_get update || say "Could not update the package lists; trying with the present ones."
 if [ -n "$needed" ] && ! apt_install $needed; then
   say "error: could not install system packages; as root, run: apt-get install" $needed
@@ -58,4 +86,7 @@ if [ -n "$needed" ] && ! apt_install $needed; then
 fi
 if [ -n "$for_speed" ] && ! apt_install $for_speed; then
   say "Going on with OpenSSL alone, which is slower. For full speed, install:" $for_speed
+fi
+if [ -n "$for_clusters" ] && ! install_dormant $for_clusters; then
+  say "The tests of SSH and Slurm will be skipped. For those, install:" $for_clusters
 fi

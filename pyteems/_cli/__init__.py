@@ -20,6 +20,7 @@ _COMMANDS = {
     "serve": ("serve", "Run a messenger's servers."),
     "status": ("status", "Show how a messenger's servers are doing."),
     "invite": ("invite", "Print an invitation for a new user."),
+    "fleet": ("fleet", "Prepare and check the machines of a fleet."),
     "user": ("user", "Send and receive messages."),
 }
 _INTERRUPTED = 130

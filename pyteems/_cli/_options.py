@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from pyteems._backend import BACKENDS
 from pyteems._fleet.launcher import Launcher
-from pyteems._fleet.local import LocalLauncher
+
+if TYPE_CHECKING:
+    from pyteems._remote.where import Where
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -34,11 +36,31 @@ backend_option = click.option(
 )
 
 
+HOSTS_HELP = "SSH names such as a,b,c, or a TOML file that lists them."
+_PLACEMENT_OPTIONS = [
+    click.option("--hosts", metavar="HOSTS", help=f"Run over SSH. {HOSTS_HELP}"),
+    click.option("--slurm", is_flag=True, help="Run in the current Slurm allocation, or submit."),
+    click.option("--partition", metavar="NAME", help="The Slurm partition to submit to."),
+    click.option("--account", metavar="NAME", help="The Slurm account to charge."),
+    click.option("--time-limit", metavar="TIME", help="Of each job: minutes (30) or H:MM:SS."),
+    click.option("--nodes", type=int, help="Nodes for each job, in place of the fewest that fit."),
+]
+
+
 def placement_options(command: Command) -> Command:
     """Adds the options that say where a fleet runs. The command takes them as `**options`."""
+    for option in reversed(_PLACEMENT_OPTIONS):
+        command = option(command)
     return command
+
+
+def where_from(options: dict[str, Any]) -> "Where":
+    """Takes the placement options out of `options`."""
+    from pyteems._remote.where import Where  # Commands that start no fleet do without it.
+
+    return Where.take(options)
 
 
 def launcher_from(options: dict[str, Any]) -> Launcher:
     """Takes the placement options out of `options`, and returns the launcher that they ask for."""
-    return LocalLauncher()
+    return where_from(options).launcher()

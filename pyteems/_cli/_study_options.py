@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pyteems._cli._options import launcher_from
+from pyteems._cli._options import where_from
 from pyteems._machine import format_bytes
 from pyteems._study.columns import SETTINGS, SIZES, varying
 from pyteems._study.results import PAPER_GBPS
@@ -34,9 +34,7 @@ dry_run_option = click.option(
 
 def runner_from(options: dict[str, Any]) -> "Runner":
     """Takes the placement options out of `options`, and returns what runs the launches there."""
-    from pyteems._study.runner import InTurn  # Commands that only read results do without it.
-
-    return InTurn(launcher_from(options))
+    return where_from(options).runner()
 
 
 def echo_table(table: "pd.DataFrame") -> None:

@@ -163,7 +163,7 @@ class Fleet:
 @contextmanager
 def launch(launcher: Launcher, log_dir: Path | None = None) -> Iterator[Fleet]:
     """Starts the supervisors. Leaving stops exactly what was started."""
-    with _log_folder(log_dir) as folder, launcher.launch(folder) as connections:
+    with log_folder(log_dir) as folder, launcher.launch(folder) as connections:
         fleet = Fleet(connections, folder)
         try:
             yield fleet
@@ -172,7 +172,7 @@ def launch(launcher: Launcher, log_dir: Path | None = None) -> Iterator[Fleet]:
 
 
 @contextmanager
-def _log_folder(given: Path | None) -> Iterator[Path]:
+def log_folder(given: Path | None) -> Iterator[Path]:
     """The given folder, or a temporary one that is kept only if an error points to it."""
     try:
         if given is not None:

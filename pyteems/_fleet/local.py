@@ -15,6 +15,11 @@ THIS_MACHINE = Host("this machine", "127.0.0.1", can_be_cut_off=False)
 _EXIT_SECONDS = 5
 
 
+def search_path() -> str:
+    """The PYTHONPATH under which another process imports this very pyteems."""
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+
+
 class ProcessConnection:
     """A connection through the pipes of a command that is, or leads to, a supervisor."""
 
@@ -78,9 +83,7 @@ class LocalLauncher:
     @contextmanager
     def launch(self, log_dir: Path) -> Iterator[Sequence[Connection]]:
         command = [sys.executable, *SUPERVISOR_ARGUMENTS]
-        # The supervisor must import this very pyteems, however it was found.
-        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        env = {**os.environ, "PYTHONPATH": search_path}
+        env = {**os.environ, "PYTHONPATH": search_path()}
         with ExitStack() as stack:
             connections = []
             for number, host in enumerate(self._hosts):

@@ -13,11 +13,12 @@ def describe(result: RunResult) -> str:
         return f"{mean:.3f} s ± {stddev:.3f}, at most {most:.3f}"
 
     protection = "" if result.backend == "sgx" else " (hides nothing from the machine's owner)"
+    network = "real (measured, with no cost added)" if result.network == "real" else result.network
     lines = {
         "Fleet": "N = {N}, M = {M}, T = {T}, B = {B}, E = {E}".format_map(figures),
         "Set-up": "channel {channel}, engine {engine}, traffic {traffic}".format_map(figures),
         "Backend": f"{result.backend}{protection}, {result.simd}, {result.crypto}",
-        "Network": result.network + (", and cores were shared" if result.cores_shared else ""),
+        "Network": network + (", and cores were shared" if result.cores_shared else ""),
         "Messages": f"{result.sent:,} sent, {result.delivered:,} delivered,"
         f" {result.dropped:,} dropped over a receiver's limit, {result.wrong:,} wrong",
         "Epoch": spread("epoch"),

@@ -27,6 +27,7 @@ class Provenance(BaseModel):
     hosts: int
     cores: int
     epc_bytes: int
+    scheduled: bool = False  # The hosts were a job's, so their number follows from the point.
     backend: str | None = None
     cores_shared: bool | None = None
     attestation: str = "skipped"  # The simulated clients trust the keys that the servers report.
@@ -47,6 +48,10 @@ class Provenance(BaseModel):
             **kinds,  # type: ignore[arg-type]
         )
 
+    @classmethod
+    def of_job(cls, nodes: Iterable[Machine]) -> "Provenance":
+        return cls.of(nodes).model_copy(update={"scheduled": True})
+
     def with_run(self, result: RunResult) -> "Provenance":
         update = {"backend": result.backend, "cores_shared": result.cores_shared}
         return self.model_copy(update=update)
@@ -58,9 +63,10 @@ class Provenance(BaseModel):
 
     def differences(self, now: "Provenance", backends: set[str]) -> list[str]:
         """What sets this saved result apart from those that would be measured now."""
+        totals = () if self.scheduled else ("hosts", "cores", "epc_bytes")
         differences = [
             f"{name} was {getattr(self, name)} and is now {getattr(now, name)}"
-            for name in ("code", "cpu", "hosts", "cores", "epc_bytes", "simd", "crypto")
+            for name in ("code", "cpu", *totals, "simd", "crypto")
             if getattr(self, name) != getattr(now, name)
         ]
         if self.backend not in backends:

@@ -22,6 +22,7 @@ Report = Callable[[Launch, str, int, int], None]  # The launch, what it is doing
 class Outcome:
     launch: Launch
     result: RunResult | str  # Text is the cause of a failure.
+    nodes: Sequence[Machine] = ()  # Where a scheduler gave this launch machines of its own.
 
 
 class Runner(Protocol):

@@ -74,7 +74,8 @@ def fill(folder: Folder, definition: Definition, runner: Runner, allow_mixed: bo
                     folder.save_failure(launch, result)
                     failures.append(f"{label_of(launch.spec)}: {result}")
                 else:
-                    folder.save(Measured.now(result, provenance, launch.repeat))
+                    origin = Provenance.of_job(outcome.nodes) if outcome.nodes else provenance
+                    folder.save(Measured.now(result, origin, launch.repeat))
                 progress.ended(outcome)
     finally:
         folder.write_derived_files()

@@ -24,10 +24,10 @@ def set_up(tmp_path):
             if body is not None:
                 (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
                 (tmp_path / name).chmod(0o755)
-        (tmp_path / "env").symlink_to(shutil.which("env"))
-        return subprocess.run(
-            [SCRIPT, size], env={"PATH": str(tmp_path)}, capture_output=True, text=True
-        )
+        for name in ("chmod", "env", "rm"):
+            (tmp_path / name).symlink_to(shutil.which(name))
+        env = {"PATH": str(tmp_path), "POLICY_RC_D": str(tmp_path / "policy")}
+        return subprocess.run([SCRIPT, size], env=env, capture_output=True, text=True)
 
     return run
 
@@ -43,6 +43,24 @@ def test_only_missing_packages_are_installed_with_sudo_unless_root(set_up, user)
     assert result.returncode == 0
     assert result.stdout.endswith("--no-install-recommends cmake clang-tidy\n")
     assert ("sudo" in result.stdout) == (user != 0)
+
+
+def test_servers_for_the_tests_are_neither_started_nor_enabled(set_up, tmp_path):
+    result = set_up(
+        "test",
+        missing="slurmd",
+        apt_get='case "$*" in *install*) "$POLICY_RC_D"; echo "policy $? for $*";; esac',
+        systemctl='echo "$*" >>"$PATH/disabled"',
+    )
+    assert result.stdout.startswith("policy 101 for")
+    assert result.stdout.endswith("--no-install-recommends slurmd\n")
+    assert (tmp_path / "disabled").read_text().split()[2::3] == ["slurmd.socket", "slurmd.service"]
+    assert not (tmp_path / "policy").exists()
+
+
+def test_those_servers_are_installed_only_for_root(set_up):
+    result = set_up("test", missing="slurmd|openssh-server", id="echo 1000")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 def test_a_python_without_headers_gets_them(set_up):

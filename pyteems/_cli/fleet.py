@@ -1,0 +1,24 @@
+"""`teems fleet`."""
+
+import click
+
+from pyteems._cli._options import HOSTS_HELP
+
+
+@click.group()
+def command() -> None:
+    """Prepare and check the machines of a fleet."""
+
+
+@command.command()
+@click.option("--hosts", metavar="HOSTS", required=True, help=HOSTS_HELP)
+def install(hosts: str) -> None:
+    """Copy this build of pyteems to each host.
+
+    It goes into a private folder, and the hosts need neither root nor the internet.
+    """
+    from pyteems._remote.ssh import SshLauncher
+    from pyteems._study.text import printable
+
+    for name, whereabouts in SshLauncher(hosts).install().items():
+        click.echo(printable(f"{name}: {whereabouts}"))

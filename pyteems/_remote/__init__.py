@@ -1,0 +1,1 @@
+"""Fleets on other machines, over SSH or through Slurm."""

@@ -1,0 +1,36 @@
+"""What runs inside a submitted job. It leaves its answer in the job's folder."""
+
+import json
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pyteems._errors import TeemsError
+from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.spec import RunSpec
+from pyteems._fleet.survey import survey
+from pyteems._remote.allocation import AllocationLauncher
+from pyteems._study.machine import this_machine
+
+FORMAT = 1
+ANSWER_FILE = "answer.json"
+
+
+def work(folder: Path, spec: RunSpec | None) -> None:
+    """Runs the experiment. Without one, describes the node."""
+    # submitit ignores it, so a cancelled job would hold its nodes until Slurm kills it.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    answer: dict[str, Any]
+    try:
+        if spec is None:
+            answer = {"machine": asdict(this_machine())}
+        else:
+            launcher = AllocationLauncher()
+            result = run_experiment(spec, launcher=launcher, log_dir=folder)
+            answer = {"result": asdict(result), "machines": survey(launcher)}
+    except TeemsError as error:
+        answer = {"failure": str(error)}
+    partial = folder / ".partial"
+    partial.write_text(json.dumps({"format": FORMAT, **answer}))
+    partial.replace(folder / ANSWER_FILE)
