@@ -54,8 +54,8 @@ def echo_needs(needs: "pd.DataFrame") -> None:
     verdicts = needs["cores_shared"].map({True: "yes, sharing cores", False: "yes"})
     echo_table(
         needs[[*point_columns(needs), "cores"]].assign(
-            RAM=needs["ram_bytes"].map(format_bytes),
-            EPC=needs["epc_bytes"].map(format_bytes),
+            RAM=needs["ram_bytes"].map(format_bytes, na_action="ignore"),
+            EPC=needs["epc_bytes"].map(format_bytes, na_action="ignore"),
             fits=verdicts.where(needs["fits"], "no, too little memory"),
         )
     )

@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pyteems._errors import InputError
 from pyteems._fleet.spec import RunSpec, needs
 from pyteems._machine import format_bytes
 from pyteems._study.machine import Machine
+
+
+def cores_needed(spec: RunSpec) -> int:
+    """Unlike `needs`, this also answers for an experiment that no enclave can hold."""
+    return spec.params.servers * spec.params.threads
 
 
 @dataclass(frozen=True)
@@ -22,11 +28,14 @@ class Capacity:
         return cls(*map(sum, zip(*sizes, strict=True)))
 
     def shares_cores(self, spec: RunSpec) -> bool:
-        return needs(spec).cores > self.cores
+        return cores_needed(spec) > self.cores
 
     def memory_shortage(self, spec: RunSpec) -> str | None:
         """Such as `needs 3.0 GiB of RAM, and 2.0 GiB is available`."""
-        needed = needs(spec)
+        try:
+            needed = needs(spec)
+        except InputError as error:
+            return f"is too large for any enclave ({error})"
         limits = [("RAM", needed.ram_bytes, self.ram_bytes)]
         if spec.backend == "sgx":
             limits.append(("EPC", needed.enclave_bytes, self.epc_bytes))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyteems._errors import InputError
-from pyteems._fleet.spec import RunSpec, needs
+from pyteems._fleet.spec import RunSpec
 from pyteems._study import EXPERIMENTS
 from pyteems._study.definition import Definition, define
-from pyteems._study.fit import Capacity
+from pyteems._study.fit import Capacity, cores_needed
 from pyteems._study.folder import Folder, open_folder, read_launches
 from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of
@@ -53,14 +53,14 @@ class Reproduction:
         definition = self.definition(capacity, done)
         pending = [spec for spec in definition.points if spec not in done]
         missing = []
-        most_cores = max((needs(spec).cores for spec in pending), default=0)
+        most_cores = max(map(cores_needed, pending), default=0)
         if most_cores > capacity.cores and not (self.overload_cores or self.quick):
             missing.append(
                 f"the experiments need {most_cores} cores, and {capacity.cores} are available: "
                 "set OVERLOAD_CORES=1 or pass --overload-cores to let threads share them"
             )
         if too_large := [spec for spec in pending if capacity.memory_shortage(spec)]:
-            largest = max(too_large, key=lambda spec: needs(spec).ram_bytes)
+            largest = max(too_large, key=lambda spec: spec.params.clients)
             missing.append(
                 f"the point {label_of(largest)} {capacity.memory_shortage(largest)}: "
                 "set SHRINK_TO_MEM=1 or pass --shrink-to-mem to run smaller experiments"

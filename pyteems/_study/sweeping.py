@@ -1,15 +1,16 @@
 """Runs the launches that a folder lacks."""
 
+import math
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
-from pyteems._errors import TeemsError
-from pyteems._fleet.spec import needs
+from pyteems._errors import InputError, TeemsError
+from pyteems._fleet.spec import RunSpec, needs
 from pyteems._study.definition import Definition
-from pyteems._study.fit import Capacity
+from pyteems._study.fit import Capacity, cores_needed
 from pyteems._study.folder import Folder, open_folder
 from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of, settings_of
@@ -27,14 +28,21 @@ def dry_run(definition: Definition, runner: Runner) -> pd.DataFrame:
     return pd.DataFrame(
         {
             **settings_of(spec),
-            "cores": needs(spec).cores,
-            "ram_bytes": needs(spec).ram_bytes,
-            "epc_bytes": needs(spec).enclave_bytes,
+            "cores": cores_needed(spec),
+            **_memory_needed(spec),
             "cores_shared": capacity.shares_cores(spec),
             "fits": capacity.memory_shortage(spec) is None,
         }
         for spec in definition.points
     )
+
+
+def _memory_needed(spec: RunSpec) -> dict[str, float]:
+    try:
+        needed = needs(spec)
+    except InputError:  # No enclave is that large.
+        return {"ram_bytes": math.nan, "epc_bytes": math.nan}
+    return {"ram_bytes": needed.ram_bytes, "epc_bytes": needed.enclave_bytes}
 
 
 def run_sweep(

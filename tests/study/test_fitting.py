@@ -7,7 +7,7 @@ import pytest
 from study_helpers import teems
 
 import pyteems
-from pyteems._fleet.spec import Needs, needs
+from pyteems._fleet.spec import needs
 from pyteems._study.fit import Capacity
 from pyteems._study.machine import PACKAGE, code_hash, this_machine
 from pyteems._study.probing import probe, sgx_advice
@@ -54,11 +54,21 @@ def test_a_backend_that_cannot_run_is_refused_before_anything_else(tmp_path):
         Reproduction().plan(tmp_path, SimpleNamespace(machines=machines))
 
 
-def test_the_epc_limits_only_the_sgx_backend(monkeypatch):
-    monkeypatch.setattr("pyteems._study.fit.needs", lambda spec: Needs(4, 2 * GIB, GIB))
-    capacity = Capacity(80, 256 * GIB, epc_bytes=2**20)
-    assert capacity.memory_shortage(SimpleNamespace(backend="sgx-sim")) is None
-    assert "1.0 GiB of EPC" in capacity.memory_shortage(SimpleNamespace(backend="sgx"))
+def test_the_epc_shrinks_only_the_sgx_backend():
+    capacity = Capacity(80, 1024 * GIB, epc_bytes=GIB)
+    simulated, real = (
+        Reproduction(backend=backend, shrink_to_mem=True).definition(capacity).points
+        for backend in ("sgx-sim", "sgx")
+    )
+    assert max(needs(spec).enclave_bytes for spec in simulated) > GIB
+    assert max(needs(spec).enclave_bytes for spec in real) <= GIB
+
+
+def test_a_point_that_no_enclave_holds_does_not_fit():
+    points = pyteems.sweep(
+        clients=[16, 2**26], servers=1, msg_size=16384, backend="sgx-sim", dry_run=True
+    )
+    assert list(points["fits"]) == [True, False]
 
 
 def test_shrinking_keeps_one_size_throughout_figure_8(tmp_path):
