@@ -1,0 +1,108 @@
+"""A real `teems serve`, and users who speak the wire protocol by hand."""
+
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from pyteems import TeemsError
+from pyteems._client import layout
+from pyteems._client.session import Delivery, Joined, Mailbox, Session
+from pyteems._invitation import Invitation
+from pyteems._manifest import Manifest
+from pyteems._service.folder import Folder
+from pyteems._wire import ANY_ID
+
+PATIENCE_SECONDS = 90
+SMALL = "--clients 8 --msg-size 256 --token-in 2 --token-cycle 1 --backlog 4 --epoch-ms 20".split()
+TEEMS = [sys.executable, "-m", "pyteems"]
+
+
+def teems(*arguments):
+    return subprocess.run([*TEEMS, *map(str, arguments)], capture_output=True, text=True)
+
+
+class Service:
+    def __init__(self, path, log):
+        self.path, self.log, self.folder, self.process = path, log, Folder(path), None
+
+    def start(self, *flags):
+        earlier = self.log.read_text().count("Serving") if self.log.exists() else 0
+        with self.log.open("a") as errors:
+            self.process = subprocess.Popen(
+                [*TEEMS, "serve", "--dir", self.path, *flags], stderr=errors
+            )
+        self.wait_for(lambda _: self.log.read_text().count("Serving") > earlier)
+        self.manifest = Manifest.load(self.folder.manifest_path)
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE_SECONDS)
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline and self.process.poll() is None:
+            with suppress(TeemsError):
+                if condition(status := self.folder.status()):
+                    return status
+            time.sleep(0.02)
+        raise AssertionError(f"the service did not get there: {self.log.read_text()}")
+
+    def wait_epochs(self, count):
+        last = self.folder.status()["epoch"] + count
+        return self.wait_for(lambda status: status["epoch"] >= last)
+
+
+class User:
+    def __init__(self, manifest, home=0, invitation=None):
+        self.manifest, self.params, self.home = manifest, manifest.params, home
+        self.who = invitation or Invitation(ANY_ID, b"")
+        self.saved = 0
+        self.connect()
+        self.commit()
+
+    def connect(self):
+        server = self.manifest.servers[self.home]
+        self.socket = socket.create_connection((server.host, server.port), PATIENCE_SECONDS)
+        self.session = Session(self.params, self.manifest.digest, server.key, self.who)
+        self.parcels, self.mail = [], []
+        self.who = self._next(Joined).credentials
+
+    def commit(self, **contents):
+        """Sends the bundle until one is included, and returns that epoch's mailbox."""
+        while True:
+            self.session.send_bundle(self.saved, layout.bundle_body(self.params, **contents))
+            mailbox = self._next(Mailbox)
+            self.saved = mailbox.delivery.epoch
+            if mailbox.included:
+                return mailbox
+
+    def grant(self, holder, slot=0):
+        request = layout.Grant(holder.who.client, holder.who.tag, slot, 0, 2**40)
+        return self.commit(grant=request).granted
+
+    def send(self, receiver, body, token):
+        message = layout.Outgoing(receiver.who.client, receiver.who.tag, body, token)
+        assert self.commit(by_token=[message]).valid_tokens == 1
+
+    def leave(self):
+        self.socket.close()
+
+    def _next(self, kind):
+        while True:
+            event = self.session.next_event()
+            delivery = event.delivery if isinstance(event, Mailbox) else event
+            if isinstance(event, Delivery):
+                self.parcels.append(event)
+            if isinstance(delivery, Delivery):
+                mail = layout.read_mail(self.params, delivery.plain, delivery.folded)
+                self.mail += mail.by_token + mail.by_id
+            if isinstance(event, kind):
+                return event
+            if event is None:
+                self.socket.sendall(self.session.take_output())
+                if not (data := self.socket.recv(1 << 20)):
+                    raise ConnectionResetError
+                self.session.receive(data)
