@@ -11,12 +11,12 @@
 #include <cstring>
 #include <type_traits>
 
-using GcmSetKey = std::remove_pointer_t<aes_gcm_pre_t>;
+using GcmPrecompute = std::remove_pointer_t<aes_gcm_precomp_t>;
 using GcmCipher = std::remove_pointer_t<aes_gcm_enc_dec_t>;
 
 // In the static library, but not in its header.
 extern "C" {
-GcmSetKey aes_gcm_pre_128_vaes_avx512, aes_gcm_pre_256_vaes_avx512;
+GcmPrecompute aes_gcm_precomp_128_vaes_avx512, aes_gcm_precomp_256_vaes_avx512;
 GcmCipher aes_gcm_enc_128_vaes_avx512, aes_gcm_enc_256_vaes_avx512;
 GcmCipher aes_gcm_dec_128_vaes_avx512, aes_gcm_dec_256_vaes_avx512;
 }
@@ -24,8 +24,10 @@ GcmCipher aes_gcm_dec_128_vaes_avx512, aes_gcm_dec_256_vaes_avx512;
 namespace teems::crypto {
 namespace {
 
+// The library's one-call key set-up would link every family and key size into an enclave.
 struct Gcm {
-  GcmSetKey* set_key;
+  void (*expand_key)(const void* key, void* round_keys);
+  GcmPrecompute* precompute_hash_keys;
   GcmCipher* encrypt;
   GcmCipher* decrypt;
 };
@@ -35,15 +37,18 @@ struct GcmFamily {
   Gcm aes256;
 };
 
-constexpr GcmFamily kSseFamily = {{aes_gcm_pre_128_sse, aes_gcm_enc_128_sse, aes_gcm_dec_128_sse},
-                                  {aes_gcm_pre_256_sse, aes_gcm_enc_256_sse, aes_gcm_dec_256_sse}};
+constexpr GcmFamily kSseFamily = {
+    {aes_keyexp_128_enc_sse, aes_gcm_precomp_128_sse, aes_gcm_enc_128_sse, aes_gcm_dec_128_sse},
+    {aes_keyexp_256_enc_sse, aes_gcm_precomp_256_sse, aes_gcm_enc_256_sse, aes_gcm_dec_256_sse}};
 // Also for AVX-512 without VAES, whose own entry points are no faster at any length.
-constexpr GcmFamily kAvx2Family = {
-    {aes_gcm_pre_128_avx_gen4, aes_gcm_enc_128_avx_gen4, aes_gcm_dec_128_avx_gen4},
-    {aes_gcm_pre_256_avx_gen4, aes_gcm_enc_256_avx_gen4, aes_gcm_dec_256_avx_gen4}};
-constexpr GcmFamily kVaesFamily = {
-    {aes_gcm_pre_128_vaes_avx512, aes_gcm_enc_128_vaes_avx512, aes_gcm_dec_128_vaes_avx512},
-    {aes_gcm_pre_256_vaes_avx512, aes_gcm_enc_256_vaes_avx512, aes_gcm_dec_256_vaes_avx512}};
+constexpr GcmFamily kAvx2Family = {{aes_keyexp_128_enc_avx2, aes_gcm_precomp_128_avx_gen4,
+                                    aes_gcm_enc_128_avx_gen4, aes_gcm_dec_128_avx_gen4},
+                                   {aes_keyexp_256_enc_avx2, aes_gcm_precomp_256_avx_gen4,
+                                    aes_gcm_enc_256_avx_gen4, aes_gcm_dec_256_avx_gen4}};
+constexpr GcmFamily kVaesFamily = {{aes_keyexp_128_enc_avx2, aes_gcm_precomp_128_vaes_avx512,
+                                    aes_gcm_enc_128_vaes_avx512, aes_gcm_dec_128_vaes_avx512},
+                                   {aes_keyexp_256_enc_avx2, aes_gcm_precomp_256_vaes_avx512,
+                                    aes_gcm_enc_256_vaes_avx512, aes_gcm_dec_256_vaes_avx512}};
 
 // VAES sets a key up with 48 powers of the hash key instead of 8; a shorter text cannot repay that.
 constexpr size_t kLongTextBytes = 256;
@@ -118,7 +123,8 @@ class IpsecMbSuite final : public Suite {
   const Gcm& prepare(ConstBytes key, size_t text_bytes) {
     const GcmFamily& family = text_bytes < kLongTextBytes ? *for_short_ : *for_long_;
     const Gcm& gcm = key.size() == sizeof(Key) ? family.aes256 : family.aes128;
-    gcm.set_key(key.data(), &schedule_);
+    gcm.expand_key(key.data(), schedule_.expanded_keys);
+    gcm.precompute_hash_keys(&schedule_);
     return gcm;
   }
 
