@@ -7,6 +7,35 @@
 namespace teems::oblivious {
 namespace {
 
+// Every instruction that takes a secret mask, with its operands held to registers. A compiler
+// would fold a load or a spill into it, and the mask would then decide whether memory is touched.
+#ifdef TEEMS_MEMORY_SANITIZER
+TEEMS_INLINE __m512i blend(__mmask8 mask, __m512i a, __m512i b) {
+  return _mm512_mask_blend_epi64(mask, a, b);
+}
+TEEMS_INLINE __m128i add_where(__mmask8 mask, __m128i a, __m128i b) {
+  return _mm_mask_add_epi16(a, mask, a, b);
+}
+TEEMS_INLINE __mmask8 equal_where(__mmask8 mask, __m512i a, __m512i b) {
+  return _mm512_mask_cmpeq_epu64_mask(mask, a, b);
+}
+#else
+TEEMS_INLINE __m512i blend(__mmask8 mask, __m512i a, __m512i b) {
+  __m512i blended;
+  asm("vpblendmq %3, %2, %0%{%1%}" : "=v"(blended) : "Yk"(mask), "v"(a), "v"(b));
+  return blended;
+}
+TEEMS_INLINE __m128i add_where(__mmask8 mask, __m128i a, __m128i b) {
+  asm("vpaddw %2, %0, %0%{%1%}" : "+v"(a) : "Yk"(mask), "v"(b));
+  return a;
+}
+TEEMS_INLINE __mmask8 equal_where(__mmask8 mask, __m512i a, __m512i b) {
+  __mmask8 equal = 0;
+  asm("vpcmpeqq %3, %2, %0%{%1%}" : "=k"(equal) : "Yk"(mask), "v"(a), "v"(b));
+  return equal;
+}
+#endif
+
 struct Avx512 {
   using Vector = __m512i;
   using Words = __m128i;
@@ -49,11 +78,11 @@ struct Avx512 {
   }
   static TEEMS_INLINE __mmask8 greater(Vector a, Vector b) { return _mm512_cmpgt_epu64_mask(a, b); }
   static TEEMS_INLINE __mmask8 greater(Vector a, Vector a_low, Vector b, Vector b_low) {
-    return _kor_mask8(greater(a, b), _mm512_mask_cmpeq_epu64_mask(greater(a_low, b_low), a, b));
+    return _kor_mask8(greater(a, b), equal_where(greater(a_low, b_low), a, b));
   }
   static TEEMS_INLINE void swap_lanes(__mmask8 mask, Vector& a, Vector& b) {
-    const Vector lower = _mm512_mask_blend_epi64(mask, a, b);
-    b = _mm512_mask_blend_epi64(mask, b, a);
+    const Vector lower = blend(mask, a, b);
+    b = blend(mask, b, a);
     a = lower;
   }
 
@@ -69,7 +98,7 @@ struct Avx512 {
     return value;
   }
   static TEEMS_INLINE Words record(Words words, __mmask8 mask, unsigned bit) {
-    return _mm_mask_add_epi16(words, mask, words, word_bit(bit));
+    return add_where(mask, words, word_bit(bit));
   }
   static TEEMS_INLINE __mmask8 recall(Words words, unsigned bit) {
     return _mm_test_epi16_mask(words, word_bit(bit));

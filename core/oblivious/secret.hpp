@@ -6,6 +6,12 @@
 #include <cstdint>
 #include <span>
 
+#if defined(__has_feature)
+#if __has_feature(memory_sanitizer)
+#define TEEMS_MEMORY_SANITIZER
+#endif
+#endif
+
 namespace teems {
 
 using Bytes = std::span<uint8_t>;
@@ -17,7 +23,9 @@ void mark_public(const void* data, size_t size);
 
 // Hides a value's origin from the optimiser, which would otherwise turn masks back into branches.
 inline uint64_t opaque(uint64_t value) {
+#ifndef TEEMS_MEMORY_SANITIZER  // It takes any assembly operand for a use of the secret.
   asm("" : "+r"(value));
+#endif
   return value;
 }
 
