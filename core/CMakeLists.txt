@@ -44,6 +44,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
 endif()
 install(TARGETS _core LIBRARY DESTINATION pyteems)
+include(cmake/audit.cmake)
 
 include(cmake/sgx.cmake)
 

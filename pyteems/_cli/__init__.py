@@ -21,6 +21,7 @@ _COMMANDS = {
     "status": ("status", "Show how a messenger's servers are doing."),
     "invite": ("invite", "Print an invitation for a new user."),
     "fleet": ("fleet", "Prepare and check the machines of a fleet."),
+    "audit": ("audit", "Check that this build's machine code and traffic leak nothing."),
     "user": ("user", "Send and receive messages."),
 }
 _INTERRUPTED = 130

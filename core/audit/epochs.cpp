@@ -1,0 +1,159 @@
+// The life of a small fleet. What the host sees of it does not depend on the traffic pattern.
+#include <utility>
+
+#include "audit/callers.hpp"
+#include "swarm/traffic.hpp"
+
+namespace teems::audit {
+namespace {
+
+class Story {
+ public:
+  Story(Paths paths, const Params& params, std::string_view pattern)
+      : paths_(paths),
+        plan_(make_plan(params)),
+        traffic_(params, pattern, 0),
+        silent_(pattern == "idle"),
+        unruly_(pattern == "hotspot"),
+        secrets_(paths.provider),
+        tokens_(params.clients),
+        backlogs_(params.servers) {
+    for (uint32_t home = 0; home < params.servers; home++) {
+      homes_.emplace_back(plan_, home, secrets_);
+    }
+  }
+
+  void run(uint64_t epochs) {
+    start();
+    for (epoch_ = 1; epoch_ <= epochs; epoch_++) {
+      const bool last = epoch_ == epochs;
+      if (last && !states_.empty()) start();
+      rig_->stepped = last;
+      upload(last);
+      rig_->close_batch();
+      if (params_.backlog > 0) store_and_fold();
+      rig_->advance_to(Stage::release);
+      download();
+      if (!last) rig_->advance_to(Stage::ingest);
+    }
+    tell("mailed", testimony_.mailed);
+    tell("stored", testimony_.stored);
+    tell("folded", testimony_.folded);
+    tell("untainted", testimony_.untainted);
+  }
+
+ private:
+  void start() {
+    rig_ = std::make_unique<Rig>(paths_, params_, testimony_, states_);
+    for (Callers& home : homes_) home.join(*rig_);
+  }
+
+  [[nodiscard]] SecretWord tag_of(uint32_t client) const {
+    return homes_[client % params_.servers].tag(client / params_.servers);
+  }
+
+  void write_message(swarm::Port sender, uint32_t receiver, uint8_t* bundle) const {
+    const Bytes message{bundle + sizeof(Control) + params_.token_out * sizeof(Token) +
+                            size_t{sender.slot} * params_.msg_size,
+                        params_.msg_size};
+    const Bytes body = message.subspan(sizeof(MessageHeader));
+    const size_t length = traffic_.write_body(epoch_, sender, body);
+    body[0] = static_cast<uint8_t>(epoch_);  // Its cell in a backlog.
+    store(message.data(), MessageHeader{(receiver + 1) | (length << 32U), tag_of(receiver)});
+  }
+
+  // Each client grants the next one a token for the coming epoch, and spends the one it holds in
+  // all its slots, so that all but the first are double spends.
+  void write_bundle(uint32_t client, const std::vector<uint32_t>& id_receivers, uint8_t* bundle) {
+    if (silent_) return;
+    if (unruly_ && client % 3 == 1) {
+      secrets_.random.fill(Bytes(bundle, plan_.bundle_bytes).subspan(sizeof(Control::saved_epoch)));
+      return;
+    }
+    const uint32_t next = (client + 1) % params_.clients;
+    const uint32_t previous = (client + params_.clients - 1) % params_.clients;
+    const uint64_t phase = (epoch_ + 1) % params_.token_cycle;
+    store(bundle, Control{0, (next + 1) | (phase << 40U), tag_of(next), epoch_ + 9});
+    for (uint32_t slot = 0; slot < params_.token_out; slot++) {
+      store(bundle + sizeof(Control) + slot * sizeof(Token), tokens_[previous]);
+      write_message({client, slot}, previous, bundle);
+    }
+    for (uint32_t slot = 0; slot < params_.id_out; slot++) {
+      write_message({client, params_.token_out + slot},
+                    id_receivers[size_t{client} * params_.id_out + slot], bundle);
+    }
+  }
+
+  // In the last epoch, each server misses one bundle and gets one that was altered.
+  void upload(bool last) {
+    const std::vector<uint32_t> id_receivers = traffic_.id_receivers(epoch_);
+    for (uint32_t home = 0; home < params_.servers; home++) {
+      const size_t present = homes_[home].size() - (last ? 1 : 0);
+      Buffer bundles(present * plan_.bundle_bytes);
+      for (uint32_t offset = 0; offset < present; offset++) {
+        write_bundle(offset * params_.servers + home, id_receivers,
+                     &bundles[offset * plan_.bundle_bytes]);
+      }
+      homes_[home].seal(epoch_, bundles);
+      if (last) bundles.back() ^= 1U;
+      homes_[home].upload(*rig_, epoch_, bundles);
+    }
+  }
+
+  // Keeps the backlog of each server's first client.
+  void store_and_fold() {
+    rig_->advance_to(Stage::storing);
+    states_.clear();
+    for (uint32_t server = 0; server < params_.servers; server++) {
+      // That is one long run of the cipher, with nothing else to compare.
+      const bool stepped = std::exchange(rig_->stepped, false);
+      states_.push_back(rig_->seal(server, Sealable::state));
+      rig_->stepped = stepped;
+      const Buffer parcels = rig_->seal(server, Sealable::parcels);
+      Buffer& backlog = backlogs_[server];
+      backlog.insert(backlog.end(), parcels.data(), parcels.data() + plan_.parcel_bytes);
+      const uint64_t before = testimony_.folded;
+      backlog = rig_->seal(server, Sealable::fold, backlog);
+      tell("backlog", testimony_.folded - before);
+    }
+  }
+
+  void download() {
+    uint64_t tokened = 0;
+    for (uint32_t home = 0; home < params_.servers; home++) {
+      uint32_t client = home;
+      for (const Buffer& mailbox : homes_[home].download(*rig_, epoch_)) {
+        const auto notice = load<Notice>(mailbox.data());
+        tokens_[client] = notice.granted;
+        tokened += notice.valid_tokens.raw() & 1U;
+        client += params_.servers;
+      }
+    }
+    tell("tokened", tokened);
+  }
+
+  Paths paths_;
+  Plan plan_;
+  const Params& params_ = plan_.params;
+  swarm::Traffic traffic_;
+  bool silent_;
+  bool unruly_;
+  Secrets secrets_;
+  Testimony testimony_;
+  std::unique_ptr<Rig> rig_;
+  std::vector<Callers> homes_;
+  std::vector<Token> tokens_;  // By receiver.
+  std::vector<Buffer> states_;
+  std::vector<Buffer> backlogs_;
+  uint64_t epoch_ = 0;
+};
+
+}  // namespace
+
+void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs) {
+  require(fault_of(params) == nullptr && params.clients >= 3 * params.servers,
+          "the story needs valid parameters, and three clients on each server");
+  Story(paths, params, pattern).run(epochs);
+}
+
+}  // namespace teems::audit

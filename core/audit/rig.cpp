@@ -1,0 +1,134 @@
+#include "audit/rig.hpp"
+
+#include "audit/stepper.hpp"
+#include "audit/tracker.hpp"
+#include "enclave/enclave.hpp"
+#include "enclave/wire.hpp"
+#include "platform/backend.hpp"
+#include "platform/cpu.hpp"
+#include "platform/native.hpp"
+
+namespace teems::audit {
+
+struct Rig::Node final : platform::NativePlatform {
+  Node(size_t threads, Testimony& testimony)
+      : NativePlatform(&crew), testimony(testimony), crew(threads, [this] { enclave.help(); }) {}
+
+  std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
+    return with_witness(audit::make_suite(config.provider), config.params.msg_size, testimony);
+  }
+
+  Testimony& testimony;
+  platform::Crew crew;
+  Enclave enclave{*this};
+};
+
+template <class Call>
+void Rig::enter(uint32_t server, const Call& call) {
+  Status status = Status::ok;
+  {
+    const Stepping stepping(stepped);
+    status = call(nodes_[server]->enclave);
+  }
+  require(status == Status::ok, platform::describe(status));
+}
+
+Rig::Rig(Paths paths, const Params& params, Testimony& testimony, const std::vector<Buffer>& states)
+    : plan_(make_plan(params)),
+      out_(plan_.state_bytes + plan_.folded_bytes + 4 * plan_.max_frame_bytes) {
+  for (uint32_t server = 0; server < params.servers; server++) {
+    nodes_.push_back(std::make_unique<Node>(params.threads, testimony));
+    const Config config{params,
+                        server,
+                        static_cast<uint32_t>(paths.simd),
+                        paths.provider,
+                        platform::cpu_features(),
+                        0,
+                        kDoorKey};
+    const ConstBytes state = states.empty() ? ConstBytes() : states[server];
+    enter(server, [&](Ecalls& enclave) { return enclave.open(config, state); });
+    size_t written = 0;
+    enter(server, [&](Ecalls& enclave) { return enclave.report({}, out_, written); });
+    const Buffer key = received(written);
+    keys_.insert(keys_.end(), key.begin(), key.end());
+  }
+  for (uint32_t high = 0; high < params.servers; high++) {
+    enter(high, [&](Ecalls& enclave) { return enclave.pin(keys_); });
+    for (uint32_t low = 0; low < high; low++) {
+      connect(low, high);
+      connect(high, low);
+      carry(high, low);
+      carry(low, high);
+    }
+  }
+  advance_to(Stage::ingest);
+}
+
+Rig::~Rig() = default;
+
+// The whole buffer, since the host can also read what lies past the length that it was told.
+Buffer Rig::received(size_t written) {
+  expect_public(out_);
+  tell("size", written);
+  return {out_.data(), out_.data() + written};
+}
+
+void Rig::connect(uint32_t server, uint32_t link) {
+  enter(server, [&](Ecalls& enclave) { return enclave.reset_link(link, true); });
+}
+
+void Rig::feed(uint32_t server, uint32_t link, ConstBytes frames) {
+  size_t consumed = 0;
+  enter(server, [&](Ecalls& enclave) { return enclave.feed(link, frames, consumed); });
+  expect_public(frames);
+  require(consumed == frames.size(), "an enclave left frames that were due");
+}
+
+Buffer Rig::drain(uint32_t server, uint32_t link) {
+  Buffer frames;
+  while (true) {
+    size_t written = 0;
+    enter(server, [&](Ecalls& enclave) { return enclave.drain(link, out_, written); });
+    const Buffer more = received(written);
+    if (more.empty()) return frames;
+    frames.insert(frames.end(), more.begin(), more.end());
+  }
+}
+
+Buffer Rig::seal(uint32_t server, Sealable what, ConstBytes parcels) {
+  uint32_t cursor = 0;
+  size_t written = 0;
+  enter(server,
+        [&](Ecalls& enclave) { return enclave.seal(what, cursor, parcels, out_, written); });
+  expect_public(bytes_of(cursor));
+  expect_public(parcels);
+  return received(written);
+}
+
+void Rig::close_batch() {
+  for (uint32_t server = 0; server < nodes_.size(); server++) {
+    enter(server, [](Ecalls& enclave) { return enclave.close_batch(); });
+  }
+}
+
+void Rig::carry(uint32_t sender, uint32_t receiver) {
+  feed(receiver, sender, drain(sender, receiver));
+}
+
+void Rig::advance_to(Stage stage) {
+  Progress progress{};
+  do {
+    for (uint32_t server = 0; server < nodes_.size(); server++) {
+      enter(server, [](Ecalls& enclave) { return enclave.work(); });
+      enter(server, [&](Ecalls& enclave) { return enclave.progress(client_link(), progress); });
+      expect_public(bytes_of(progress));
+    }
+    for (uint32_t sender = 0; sender < nodes_.size(); sender++) {
+      for (uint32_t receiver = 0; receiver < nodes_.size(); receiver++) {
+        if (sender != receiver) carry(sender, receiver);
+      }
+    }
+  } while (progress.stage != stage);
+}
+
+}  // namespace teems::audit

@@ -1,0 +1,45 @@
+// A fleet of real enclaves in this process, whose host looks for taint in all that they hand it.
+#pragma once
+
+#include "audit/witness.hpp"
+
+namespace teems::audit {
+
+inline constexpr crypto::Key kDoorKey{1};
+
+class Rig {
+ public:
+  // Opens and links the enclaves, anew or from one sealed state for each.
+  Rig(Paths paths, const Params& params, Testimony& testimony, const std::vector<Buffer>& states);
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  ~Rig();
+
+  [[nodiscard]] ConstBytes keys() const { return keys_; }
+  [[nodiscard]] uint32_t client_link() const { return plan_.params.servers; }
+
+  void connect(uint32_t server, uint32_t link);
+  void feed(uint32_t server, uint32_t link, ConstBytes frames);
+  Buffer drain(uint32_t server, uint32_t link);
+  Buffer seal(uint32_t server, Sealable what, ConstBytes parcels = {});
+  void close_batch();
+  // Works, and carries the rounds between the servers, until they reach the stage.
+  void advance_to(Stage stage);
+
+  bool stepped = false;  // Whether the ECALLs' instructions are recorded.
+
+ private:
+  struct Node;
+
+  template <class Call>
+  void enter(uint32_t server, const Call& call);
+  Buffer received(size_t written);
+  void carry(uint32_t sender, uint32_t receiver);
+
+  Plan plan_;
+  std::vector<std::unique_ptr<Node>> nodes_;
+  Buffer keys_;
+  Buffer out_;
+};
+
+}  // namespace teems::audit

@@ -1,0 +1,169 @@
+// The oblivious routines by themselves, at sizes that whole epochs would take too long to reach.
+#include <algorithm>
+#include <numeric>
+
+#include "audit/jobs.hpp"
+#include "audit/stepper.hpp"
+#include "audit/tracker.hpp"
+#include "enclave/plan.hpp"
+#include "enclave/wire.hpp"
+#include "oblivious/benes.hpp"
+#include "oblivious/engine.hpp"
+
+namespace teems::audit {
+namespace {
+
+using namespace oblivious;  // NOLINT(google-build-using-namespace): this file uses all of it.
+
+// Has the work divided as for several threads, and does it all on this one.
+class SerialWorkers final : public Workers {
+ public:
+  explicit SerialWorkers(size_t threads) : threads_(threads) {}
+  [[nodiscard]] size_t threads() const override { return threads_; }
+
+ private:
+  size_t threads_;
+};
+
+class Bench {
+ public:
+  Bench(Paths paths, size_t count, size_t width, size_t threads)
+      : secrets(paths.provider),
+        workers(threads),
+        machine{paths.simd, &workers, take(scratch_bytes(count, width, threads))},
+        rows{take(count * width).data(), count, width},
+        keys(count) {}
+
+  Bytes take(size_t bytes) {
+    std::vector<Line>& block = blocks_.emplace_back(divide_up(bytes, sizeof(Line)) + 1);
+    return array_bytes(std::span(block)).first(bytes);
+  }
+  [[nodiscard]] Bytes row_bytes() const { return {rows.data, rows.count * rows.width}; }
+  void draw(std::span<SecretWord> words) { secrets.random.fill(array_bytes(words)); }
+
+ private:
+  struct alignas(64) Line {
+    std::array<uint8_t, 64> bytes;
+  };
+  std::vector<std::vector<Line>> blocks_;
+
+ public:
+  Secrets secrets;
+  SerialWorkers workers;
+  Machine machine;
+  Rows rows;
+  std::vector<SecretWord> keys;
+};
+
+// The rows start public and different, so any taint in them has come through the switches.
+template <class Move>
+void move_by_secret(Bench& bench, const Move& move) {
+  const Bytes rows = bench.row_bytes();
+  for (size_t at = 0; at < rows.size(); at++)
+    rows[at] = static_cast<uint8_t>(at / bench.rows.width);
+  {
+    const Stepping stepping;
+    move();
+  }
+  const bool tainted = is_secret(rows.subspan(bench.rows.count / 2 * bench.rows.width, 1));
+  tell(tainted ? "moved" : "untainted", 1);
+}
+
+// The leaky twins of `shuffle` and of `Waksman::sort`.
+void shuffle_with_bias(Bench& bench, std::span<uint32_t> order) {
+  bench.draw(bench.keys);
+  for (size_t i = 0; i < order.size(); i++) {
+    std::swap(order[i], order[bench.keys[i].raw() % order.size()]);
+  }
+}
+
+void sort_after_shuffle(Bench& bench, std::span<uint32_t> order) {
+  shuffle(bench.machine, {array_bytes(std::span(bench.keys)).data(), order.size(), 8},
+          bench.secrets.random);
+  std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) {
+    return bench.keys[a].raw() < bench.keys[b].raw();
+  });
+}
+
+}  // namespace
+
+void run_routines(Paths paths, size_t count, size_t width, size_t threads) {
+  Bench bench(paths, count, width, threads);
+  const Machine& machine = bench.machine;
+  std::vector<SecretWord> low(count);
+  const Bytes marks = bench.take(count);
+  bench.secrets.random.fill(marks);
+
+  // Whether the runs are in order does not change which instructions a merge executes.
+  for (const size_t runs : {count, size_t{2}, size_t{3}}) {
+    if (count % runs != 0) continue;
+    Tape tape{bench.take(tape_bytes(count, count / runs))};
+    bench.draw(bench.keys);
+    bench.draw(low);
+    const Keys keys{bench.keys, runs == 2 ? std::span(low) : std::span<SecretWord>()};
+    move_by_secret(bench, [&] {
+      runs == count ? sort(machine, keys, tape) : merge(machine, keys, count / runs, tape);
+      replay(machine, tape, bench.rows);
+      rewind(machine, tape, marks);
+    });
+  }
+
+  for (uint8_t& mark : marks) mark &= 1U;
+  move_by_secret(bench, [&] { compact(machine, bench.rows, marks); });
+  for (size_t i = 0; i < count; i++) bench.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;
+  mark_secret(bench.keys.data(), count * sizeof(SecretWord));
+  move_by_secret(bench, [&] { expand(machine, bench.rows, bench.keys); });
+  move_by_secret(bench, [&] { shuffle(machine, bench.rows, bench.secrets.random); });
+}
+
+void run_waksman(Paths paths, size_t count, size_t threads) {
+  Bench bench(paths, count, 16, threads);
+  Waksman network(count, bench.take(Waksman::memory_bytes(count)));
+  std::vector<uint32_t> order(count);
+  bench.draw(bench.keys);
+  move_by_secret(bench, [&] {
+    network.prepare(bench.machine, bench.secrets.random);
+    require(network.sort(bench.machine, bench.keys, bench.rows, order), "the network was not set");
+  });
+  expect_public(array_bytes(std::span(order)));
+}
+
+void run_wide_solver(Paths paths, size_t count) {
+  Bench bench(paths, count, 16, 1);
+  std::vector<uint32_t> sources(count);
+  std::iota(sources.begin(), sources.end(), 0);
+  shuffle(bench.machine, {array_bytes(std::span(sources)).data(), count, sizeof(uint32_t)},
+          bench.secrets.random);
+  const Network network = Network::benes(count);
+  std::vector<SwitchWord> switches(network.words());
+  move_by_secret(bench, [&] {
+    set_benes_switches(bench.machine, sources, switches, 0);
+    move_rows(bench.machine, network, switches.data(), bench.rows);
+  });
+}
+
+void write_orders(Paths paths, std::string_view routine, size_t count, size_t distinct,
+                  size_t trials) {
+  Bench bench(paths, count, sizeof(uint64_t), 1);
+  Waksman network(count, bench.take(Waksman::memory_bytes(count)));
+  std::vector<uint32_t> order(count);
+  const Bytes bytes = array_bytes(std::span(order));
+  for (size_t trial = 0; trial < trials; trial++) {
+    std::iota(order.begin(), order.end(), 0);
+    for (size_t i = 0; i < count; i++) bench.keys[i] = (count - i) % distinct;
+    if (routine == "waksman") {
+      network.prepare(bench.machine, bench.secrets.random);
+      require(network.sort(bench.machine, bench.keys, bench.rows, order), "no network was set");
+    } else if (routine == "shuffle") {
+      shuffle(bench.machine, {bytes.data(), count, sizeof(uint32_t)}, bench.secrets.random);
+    } else if (routine == "biased-shuffle") {
+      shuffle_with_bias(bench, order);
+    } else {
+      require(routine == "ties-by-landing", "no routine has that name");
+      sort_after_shuffle(bench, order);
+    }
+    std::fwrite(bytes.data(), 1, bytes.size(), stdout);
+  }
+}
+
+}  // namespace teems::audit

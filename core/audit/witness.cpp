@@ -1,0 +1,79 @@
+#include "audit/witness.hpp"
+
+#include "audit/stepper.hpp"
+#include "audit/tracker.hpp"
+#include "enclave/keys.hpp"
+
+namespace teems::audit {
+namespace {
+
+using crypto::Key;
+using crypto::Nonce;
+
+class Witness final : public crypto::Suite {
+ public:
+  Witness(std::unique_ptr<Suite> suite, size_t msg_size, Testimony& testimony)
+      : suite_(std::move(suite)), msg_size_(msg_size), testimony_(testimony) {}
+
+  void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
+            uint8_t* tag) override {
+    expect_secret(key);
+    // Only what goes to a client has a short key.
+    if (key.size() == sizeof(crypto::Block)) watch_mail(associated, in);
+    suite_->seal(key, nonce, associated, in, out, tag);
+  }
+
+  bool open(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
+            const uint8_t* tag) override {
+    const bool authentic = suite_->open(key, nonce, associated, in, out, tag);
+    expect_secret(key);
+    expect_secret({out, in.size()});
+    return authentic;
+  }
+
+  void permute(const Key& key, Bytes blocks) override {
+    suite_->permute(key, blocks);
+    expect_secret(blocks);
+  }
+
+  crypto::Digest sha256(ConstBytes data) override { return suite_->sha256(data); }
+  Key x25519_public(const Key& secret) override { return suite_->x25519_public(secret); }
+
+  bool x25519(const Key& secret, const Key& point, Key& shared) override {
+    expect_secret(secret);
+    return suite_->x25519(secret, point, shared);
+  }
+
+ private:
+  void expect_secret(ConstBytes bytes) {
+    if (!is_recording() && !is_secret(bytes)) testimony_.untainted++;
+  }
+
+  void watch_mail(ConstBytes parcel_header, ConstBytes plain) {
+    if (is_recording()) return;
+    const bool stored = !parcel_header.empty();
+    const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded != 0;
+    auto& count = folded ? testimony_.folded : (stored ? testimony_.stored : testimony_.mailed);
+    for (size_t at = folded ? 0 : sizeof(Notice); at < plain.size(); at += msg_size_) {
+      if (declassify(load<SecretWord>(&plain[at]), "the witness is no part of the enclave") == 0) {
+        continue;
+      }
+      expect_secret(plain.subspan(at, 1));  // The rest of so small an id is zero for all senders.
+      expect_secret(plain.subspan(at, msg_size_).subspan(sizeof(MessageHeader)));
+      count++;
+    }
+  }
+
+  std::unique_ptr<Suite> suite_;
+  size_t msg_size_;
+  Testimony& testimony_;
+};
+
+}  // namespace
+
+std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
+                                            Testimony& testimony) {
+  return std::make_unique<Witness>(std::move(suite), msg_size, testimony);
+}
+
+}  // namespace teems::audit

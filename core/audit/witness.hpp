@@ -1,0 +1,21 @@
+// Watches an enclave's ciphers for proof that the taint is there: a check that lost it on the way
+// would pass whatever the code did.
+#pragma once
+
+#include <atomic>
+
+#include "audit/jobs.hpp"
+
+namespace teems::audit {
+
+struct Testimony {
+  std::atomic<uint64_t> mailed{0};  // Real messages that were sealed with all their taint.
+  std::atomic<uint64_t> stored{0};
+  std::atomic<uint64_t> folded{0};
+  std::atomic<uint64_t> untainted{0};  // Keys, plaintexts and messages that lacked it.
+};
+
+std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
+                                            Testimony& testimony);
+
+}  // namespace teems::audit

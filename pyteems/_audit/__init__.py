@@ -1,0 +1,1 @@
+"""`teems audit`: checks that this build leaks nothing. docs/threat-model.md explains each."""

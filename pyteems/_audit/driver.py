@@ -1,0 +1,84 @@
+"""Runs the program of core/audit, and reads what it says."""
+
+import re
+import shutil
+import struct
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pyteems import _core
+from pyteems._audit.verdicts import CannotRunError, CheckFailedError
+from pyteems._params import Params, encode
+
+SOURCES = Path(__file__).with_name("core")
+TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave")
+_DRIVER = Path(__file__).with_name("driver.bin")
+_PATIENCE_SECONDS = 1800
+
+Word = str | int | Path
+
+
+def shipped_driver() -> Path:
+    """The driver that was linked with the extension's own objects."""
+    if not _DRIVER.exists():
+        raise CannotRunError("this installation has no audit driver, which needs Linux on x86-64")
+    return _DRIVER
+
+
+def tool(name: str, package: str) -> str:
+    """The path of a program that a check needs."""
+    if (path := shutil.which(name)) is None:
+        raise CannotRunError(f"{name} is not installed (Debian package: {package})")
+    return path
+
+
+def need_paths(simd: str, provider: str | None = None) -> None:
+    """Skips a check of code that cannot run here."""
+    if simd not in _core.available_simd():
+        raise CannotRunError(f"this CPU has no {simd}")
+    if provider is not None and provider not in _core.available_crypto():
+        raise CannotRunError(f"this build has no {provider}")
+
+
+def run(
+    command: Sequence[Word], env: dict[str, str] | None = None, tolerated: int = 0
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs a program to its end, and fails the check unless it ends with 0 or `tolerated`."""
+    words = [str(word) for word in command]
+    name = Path(words[0]).name
+    try:
+        done = subprocess.run(words, capture_output=True, env=env, timeout=_PATIENCE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CheckFailedError(f"{name} could not run to its end: {error}") from None
+    if done.returncode not in (0, tolerated):
+        last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-6:]
+        ending = f"{name} ended with status {done.returncode}"
+        raise CheckFailedError("\n".join([ending, *last_lines]))
+    return done
+
+
+def run_shipped(*job: Word) -> bytes:
+    """The output of a job on the paths that new enclaves take, under no tracker."""
+    return run([shipped_driver(), _core.simd(), _core.crypto(), *job]).stdout
+
+
+def words_of(params: Params) -> list[Word]:
+    """Parameters as the driver reads them."""
+    return [number for (number,) in struct.iter_unpack("<I", encode(params))]
+
+
+def facts_in(output: bytes) -> dict[str, list[int]]:
+    """The numbers that the driver told, by name and in order."""
+    facts = defaultdict(list)
+    for line in output.decode().splitlines():
+        name, number = line.split()
+        facts[name].append(int(number))
+    return facts
+
+
+def own_lines(places: Iterable[str]) -> tuple[str, ...]:
+    """Of places written `path:line`, those in this project's source, as `core/…:line`."""
+    matches = (re.search(r"(\w+/\w+\.[ch]pp):([1-9]\d*)", place) for place in places)
+    return tuple(f"core/{found[0]}" for found in matches if found and (SOURCES / found[1]).exists())

@@ -1,0 +1,140 @@
+"""What the network sees between real server processes and their clients."""
+
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from pyteems import _core, _wire
+from pyteems._audit.driver import run_shipped, words_of
+from pyteems._audit.proxy import LOOPBACK, ProxiedLauncher, Proxy, Recording
+from pyteems._audit.verdicts import CheckFailedError, demand
+from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec
+from pyteems._params import Params, encode
+
+_FLEET = Params(clients=700, servers=3, id_out=2)  # Each link needs several frames in an epoch.
+_EPOCHS = 3  # With those that grant tokens, so that granting is compared with silence too.
+_BLANK = bytes(32)
+
+View = dict[tuple[str, str], list[tuple[int, int]]]  # By sender and receiver: kinds and lengths.
+
+
+def check(engine: str) -> str:
+    """Records a run of each traffic pattern."""
+    bodies = _bodies()
+    params = replace(_FLEET, engine="waksman" if engine == "waksman" else "direct")
+    runs = {pattern: _record(params, pattern) for pattern in _core.TRAFFIC}
+    view = judge(runs, bodies)
+    links = params.servers * (params.servers + 1)
+    demand(len(view) == links, f"the proxy saw {len(view)} of {links} one-way links")
+    kinds = {kind for frames in view.values() for kind, _ in frames}
+    due = {_wire.Kind.bundles, _wire.Kind.mailboxes, _core.Stage.route.value}
+    demand(due <= kinds, "the proxy saw no whole epoch")
+    return (
+        f"{sum(map(len, view.values()))} frames on {links} one-way links were alike for "
+        f"{len(runs)} traffic patterns, and showed no body"
+    )
+
+
+def control() -> str:
+    """Twins of a client: one drops its padding, and two forget to encrypt."""
+    bodies = _bodies()
+    size = _FLEET.max_body
+    twins = {
+        "unpadded": ([os.urandom(size)], [os.urandom(size)] * 2),
+        "plain body": ([os.urandom(size)], [b"abc" + bodies[:21] + os.urandom(size - 24)]),
+        "plain padding": ([bytes(size)], [os.urandom(size)]),
+    }
+    for twin, (idle, busy) in twins.items():
+        runs = {"idle": _record_twin(idle), "busy": _record_twin(busy)}
+        try:
+            judge(runs, bodies)
+        except CheckFailedError:
+            continue
+        raise CheckFailedError(f"the leaky twin '{twin}' was not caught")
+    return f"caught the twins {', '.join(twins)}"
+
+
+def judge(runs: Mapping[str, Sequence[Recording]], bodies: bytes) -> View:
+    """Fails unless all runs look alike and show nothing plain. Returns how they look."""
+    words = np.frombuffer(bodies, np.uint64)
+    words = np.unique(words[words >> np.uint64(56) != 0])  # Whole words only: a body ends in zeros.
+    views = {pattern: _view(recordings) for pattern, recordings in runs.items()}
+    first, expected = next(iter(views.items()))
+    for pattern, view in views.items():
+        for link in sorted(expected.keys() | view.keys()):
+            demand(
+                view.get(link) == expected.get(link),
+                f"the frames from {link[0]} to {link[1]} tell {pattern} from {first} traffic",
+            )
+        for recording in runs[pattern]:
+            for stream in (recording.inward, recording.outward):
+                place = f"in the clear on a link of {recording.server}, with {pattern} traffic"
+                demand(_BLANK not in stream, f"padding is {place}")
+                demand(not _holds_any(bytes(stream), words), f"a body is {place}")
+    return expected
+
+
+def _holds_any(stream: bytes, words: np.ndarray) -> bool:
+    """Whether two of the sorted words stand side by side, which chance does not bring about."""
+    for start in range(min(8, len(stream))):
+        seen = np.frombuffer(stream, np.uint64, (len(stream) - start) // 8, start)
+        # A sieve on the top bits first, as a search for every word would take long.
+        sieve = np.zeros(1 << 22, bool)
+        sieve[words >> np.uint64(42)] = True
+        likely = sieve[seen >> np.uint64(42)]
+        pairs = np.flatnonzero(likely[:-1] & likely[1:])
+        known = [words[np.searchsorted(words, each) % len(words)] == each
+                 for each in (seen[pairs], seen[pairs + 1])]  # fmt: skip
+        if (known[0] & known[1]).any():
+            return True
+    return False
+
+
+def _bodies() -> bytes:
+    return run_shipped("bodies", *words_of(_FLEET), _EPOCHS)
+
+
+def _record(params: Params, pattern: str) -> list[Recording]:
+    granting = _core.Swarm(encode(params), b"", {}, pattern, 0, 1).setup_epochs
+    spec = RunSpec(params, epochs=_EPOCHS - WARM_UP_EPOCHS - granting, traffic=pattern)
+    with closing(Proxy()) as proxy:
+        run_experiment(spec, launcher=ProxiedLauncher(proxy))
+    return proxy.recordings
+
+
+def _record_twin(payloads: Sequence[bytes]) -> list[Recording]:
+    with closing(Proxy()) as proxy, socket.create_server((LOOPBACK, 0)) as listener:
+        port = proxy.stand_before("twin", listener.getsockname()[1])
+        with socket.create_connection((LOOPBACK, port)) as client:
+            for payload in payloads:
+                client.sendall(_wire.FRAME.pack(_wire.VERSION, _wire.Kind.bundles, 0, len(payload)))
+                client.sendall(payload)
+        with listener.accept()[0] as server, server.makefile("rb") as stream:
+            stream.read()
+    return proxy.recordings
+
+
+def _view(recordings: Sequence[Recording]) -> View:
+    view: View = {}
+    for recording in recordings:
+        _, kind, peer, _ = _wire.FRAME.unpack_from(recording.inward)
+        caller = f"server-{peer}" if kind == _wire.Kind.peer_handshake else "clients"
+        view.setdefault((caller, recording.server), []).extend(frames_in(recording.inward))
+        view.setdefault((recording.server, caller), []).extend(frames_in(recording.outward))
+    return view
+
+
+def frames_in(stream: bytearray) -> list[tuple[int, int]]:
+    """The kind and length of each frame."""
+    frames, at = [], 0
+    while at + _wire.FRAME.size <= len(stream):
+        _, kind, _, length = _wire.FRAME.unpack_from(stream, at)
+        frames.append((kind, length))
+        at += _wire.FRAME.size + length
+    demand(at == len(stream), "a link carried bytes that are no whole frame")
+    return frames
