@@ -63,7 +63,7 @@ def is_uniform(orders: NDArray[np.int64]) -> bool:
         return False
     landings = np.bincount((orders + rows * np.arange(rows)).ravel(), minlength=rows * rows)
     neighbours = np.bincount((orders[:, :-1] * rows + orders[:, 1:]).ravel(), minlength=rows * rows)
-    # In one order, a given item follows another given one with the same chance as it has of a place.
+    # One given item follows another as often as it lands in a given place.
     tests = [(landings, 1 / rows), (neighbours[~np.eye(rows, dtype=bool).ravel()], 1 / rows)]
     if rows <= _WHOLE_ORDERS_UP_TO:
         seen = np.unique(orders @ rows ** np.arange(rows), return_counts=True)[1]
