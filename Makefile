@@ -50,6 +50,9 @@ build/tidy/%.ok: % $(HEADERS) .clang-tidy | configure-test
 	  $(if $(SGX_SDK),--extra-arg=-isystem$(SGX_SDK)/include) $<
 	@mkdir -p $(@D) && touch $@
 
+# These include headers that the build generates.
+$(filter build/tidy/core/platform/sgx/%,$(TIDIED)): | build-test
+
 format: .venv/test.ok
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
@@ -75,7 +78,7 @@ $(SIZES:%=system-%): system-%:
 $(SIZES:%=.venv/%.ok): .venv/%.ok: pyproject.toml setup.py | system-%
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	TEEMS_SKIP_EXTENSION=1 $(BIN)/pip install --quiet --disable-pip-version-check --no-compile \
-	  'pybind11<4' --editable '$(PIP_TARGET_$*)'
+	  'pybind11>=3,<4' --editable '$(PIP_TARGET_$*)'
 	@touch $@
 
 $(SIZES:%=configure-%): configure-%: .venv/%.ok
