@@ -46,12 +46,13 @@ lint-tidy: $(TIDIED)
 # Without carets, clang does not count aloud the warnings that it ignored in system headers.
 build/tidy/%.ok: % $(HEADERS) .clang-tidy | configure-test
 	@echo clang-tidy $<
-	@clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics \
-	  $(if $(SGX_SDK),--extra-arg=-isystem$(SGX_SDK)/include) $<
+	@clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics $(TIDY_FLAGS) $<
 	@mkdir -p $(@D) && touch $@
 
-# These include headers that the build generates.
-$(filter build/tidy/core/platform/sgx/%,$(TIDIED)): | build-test
+# These include headers that the build generates, and find memalign in the SDK's stdlib.h.
+TIDIED_SGX := $(filter build/tidy/core/platform/sgx/%,$(TIDIED))
+$(TIDIED_SGX): | build-test
+$(TIDIED_SGX): TIDY_FLAGS := --extra-arg=-isystem$(SGX_SDK)/include --extra-arg=-includemalloc.h
 
 format: .venv/test.ok
 	$(BIN)/ruff check --select I --fix .
