@@ -26,6 +26,7 @@ from pyteems._remote.slurm import slurm
 
 NAME = re.compile("teems-[0-9a-f]{12}")
 _OUTPUT_FILE = "slurm.log"
+_SITE_VARIABLE = re.compile("SLURM_(CONF|CONF_SERVER|JWT)")
 
 
 class QueueFullError(TeemsError):
@@ -85,6 +86,8 @@ class Job:
     def submit(self, spec: RunSpec | None, flags: dict[str, Any]) -> None:
         """`flags` are sbatch's."""
         python = ["exec", "env", f"PYTHONPATH={search_path()}", sys.executable, "-P"]
+        # clean_env hides a surrounding job from the new one, and would hide the cluster too.
+        site = {key: value for key, value in os.environ.items() if _SITE_VARIABLE.fullmatch(key)}
         try:
             executor = SlurmExecutor(self.folder, python=shlex.join(python))
             executor.update_parameters(
@@ -100,7 +103,9 @@ class Job:
                     "signal": "B:CONT@0",
                 },
             )
-            with clean_env(), redirect_stderr(io.StringIO()):  # It prints what it also raises.
+            # submitit prints what it also raises.
+            with clean_env(), redirect_stderr(io.StringIO()):
+                os.environ.update(site)
                 self.number = executor.submit(work, self.folder, spec).job_id
         except (FailedJobError, FailedSubmissionError, RuntimeError, OSError) as error:
             self.discard()
