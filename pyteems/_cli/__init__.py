@@ -17,6 +17,7 @@ _COMMANDS = {
     "plot": ("plot", "Draw figures from results."),
     "compare": ("compare", "Give the ratios between two sets of results."),
     "probe": ("probe", "Report what this machine offers, and what fits."),
+    "bench": ("bench", "Measure the speed beside a textbook sort."),
     "serve": ("serve", "Run a messenger's servers."),
     "status": ("status", "Show how a messenger's servers are doing."),
     "invite": ("invite", "Print an invitation for a new user."),

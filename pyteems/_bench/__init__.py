@@ -1,0 +1,1 @@
+"""`teems bench`: the speed targets, each measured beside a textbook sort."""

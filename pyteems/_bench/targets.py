@@ -1,0 +1,90 @@
+"""The ratios that the benchmark reports, and the most that each should be at 2^20 rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pyteems import _core
+from pyteems._bench.cases import Case, Epochs, Primitive, Yardstick
+
+
+class Figure(NamedTuple):
+    case: Case
+    name: str
+
+
+S = Figure(Yardstick(), "sort")
+TOKEN, ID = Epochs("token"), Epochs("id")
+
+
+@dataclass(frozen=True)
+class Target:
+    label: str
+    figure: Figure
+    most: float | None
+    against: Figure | float = S  # A number is that share of N·B bytes.
+
+
+def _cpu(case: Epochs) -> Figure:
+    return Figure(case, "cpu_mean")
+
+
+def _epoch(case: Epochs) -> Figure:
+    return Figure(case, "epoch_mean")
+
+
+def _primitive(name: str, **shape: int) -> Figure:
+    return Figure(Primitive(name, **shape), "cpu")
+
+
+def main_targets() -> list[Target]:
+    return [
+        Target("plain copy", Figure(Yardstick(), "copy"), None),
+        Target("sort", _primitive("sort"), 0.6),
+        Target("shuffle", _primitive("shuffle"), 0.6),
+        Target("compact", _primitive("compact"), 0.09),
+        Target("expand", _primitive("expand"), None),
+        Target("token: cpu, M=4", _cpu(TOKEN), 2.5),
+        Target("id: cpu, M=4", _cpu(ID), 2.8),
+        Target("token: bytes, M=4 / (N·B/M)", Figure(TOKEN, "bytes_max"), 1.55, 1 / 4),
+        Target("id: bytes, M=4 / (N·B/M)", Figure(ID, "bytes_max"), 1.75, 1 / 4),
+        Target("token: memory, M=4 / (N·B)", Figure(TOKEN, "peak_rss_bytes"), 6, 1),
+        Target("id: memory, M=4 / (N·B)", Figure(ID, "peak_rss_bytes"), 6, 1),
+    ]
+
+
+def further_targets() -> list[Target]:
+    targets = [
+        Target(
+            f"{name}: one row more / 2^k", _primitive(name, extra_rows=1), 1.25, _primitive(name)
+        )
+        for name in ("sort", "shuffle", "compact")
+    ]
+    targets += [
+        Target(
+            f"sort: B={width} / B=256", _primitive("sort", width=width), None, _primitive("sort")
+        )
+        for width in (64, 1024)
+    ]
+    for base in (TOKEN, ID):
+        targets += [replace(each, label=f"{base.channel}: {each.label}") for each in _scaling(base)]
+    return targets
+
+
+def _scaling(base: Epochs) -> list[Target]:
+    pair, alone = replace(base, servers=2), replace(base, servers=1)
+    waksman = replace(base, engine="waksman")
+    targets = [
+        Target("epoch, M=2", _epoch(pair), 1.0),
+        Target("epoch, M=1, T=2 / T=1", _epoch(replace(alone, threads=2)), 0.6, _epoch(alone)),
+        Target("cpu, M=72 / M=4", _cpu(replace(base, servers=72)), 2.5, _cpu(base)),
+        Target("cpu, 5N / (N/2)", _cpu(replace(base, scale=5)), 14, _cpu(replace(base, scale=0.5))),
+        Target("cpu, N+1 / N", _cpu(replace(base, extra_clients=1)), 1.25, _cpu(base)),
+        Target("waksman precomputation, M=4", Figure(waksman, "precompute"), 5),
+        Target(
+            "epoch, M=2, waksman / direct", _epoch(replace(waksman, servers=2)), 0.9, _epoch(pair)
+        ),
+    ]
+    if _core.simd() == "avx512":
+        avx2 = _cpu(replace(base, simd="avx2"))
+        targets.insert(0, Target("cpu, M=4, avx2 / avx512", avx2, 1.4, _cpu(base)))
+    return targets
