@@ -16,7 +16,20 @@ from pyteems._service.folder import Folder
 from pyteems._wire import ANY_ID
 
 PATIENCE_SECONDS = 90
-SMALL = "--clients 8 --msg-size 256 --token-in 2 --token-cycle 1 --backlog 4 --epoch-ms 20".split()
+SMALL = [
+    "--clients",
+    "8",
+    "--msg-size",
+    "256",
+    "--token-in",
+    "2",
+    "--token-cycle",
+    "1",
+    "--backlog",
+    "4",
+    "--epoch-ms",
+    "20",
+]
 TEEMS = [sys.executable, "-m", "pyteems"]
 
 
