@@ -64,4 +64,6 @@ PYBIND11_MODULE(_core, module) {
   bind_plan(module);
   bind_enclave(module);
   bind_swarm(module);
+  auto primitives = module.def_submodule("oblivious");
+  bind_oblivious(primitives);
 }

@@ -7,10 +7,12 @@
 namespace teems::oblivious {
 namespace {
 
-// Powers of two. An outer tile leaves room in L2 for the next one.
-constexpr unsigned kInnerTileBytesLog = 14;
-constexpr unsigned kOuterTileBytesLog = 18;
-constexpr unsigned kSharedTileBytesLog = 16;  // Less work than this is not worth a thread.
+// Logarithms of sizes in bytes. A medium tile leaves room in L2 for the next one.
+constexpr unsigned kSmallTile = 14;
+constexpr unsigned kMediumTile = 18;
+constexpr unsigned kLargeTile = 22;
+constexpr unsigned kCollisionDistance = 16;
+constexpr unsigned kLeastSharedTile = 16;  // Less work than this is not worth a thread.
 
 size_t bits_touched_by_rows(const Step& step) { return size_t{step.layers} << step.shift; }
 
@@ -21,40 +23,61 @@ size_t bits_touched_by_keys(const Step& step) {
 
 Tiling tiling_for(const Machine& machine, size_t count, size_t width,
                   size_t (*touched)(const Step&)) {
-  const auto fitting = [&](unsigned bytes_log, unsigned least) {
-    return std::clamp(bytes_log - std::min(bytes_log, index_bits(width)), least, 15U);
+  const auto fitting = [&](unsigned bytes_log, unsigned least_bits) {
+    return std::max(bytes_log - std::min(bytes_log, index_bits(width)), least_bits);
   };
-  const unsigned outer = outer_bits_for(count, machine.workers->threads(),
-                                        fitting(kSharedTileBytesLog, 2 * kDigitBits),
-                                        fitting(kOuterTileBytesLog, 2 * kDigitBits));
-  return {fitting(kInnerTileBytesLog, kDigitBits), outer, touched};
+  unsigned large = fitting(kLargeTile, 2 * kDigitBits);
+  if (const size_t threads = machine.workers->threads(); threads > 1) {
+    large = std::clamp(index_bits(count / (8 * threads)), fitting(kLeastSharedTile, 2 * kDigitBits),
+                       large);
+  }
+  const unsigned medium = std::min({fitting(kMediumTile, 2 * kDigitBits), large, 15U});
+  return {{touched, large}, {touched, medium}, {touched, fitting(kSmallTile, kDigitBits)}};
+}
+
+size_t colliding_bits(size_t width) {
+  const auto zeros = static_cast<unsigned>(__builtin_ctzll(width));
+  return ~size_t{0} << (kCollisionDistance - std::min(kCollisionDistance, zeros));
 }
 
 // Rows can be skewed and put back for little only in passes over consecutive rows.
 bool worth_skewing(const Network& network, const Tiling& tiling) {
-  return index_bits(network.count()) > tiling.outer_bits + 2 &&
+  return index_bits(network.count()) > tiling.medium.most_bits + 2 &&
          network.steps().front().shift == 0 && network.steps().back().shift == 0;
+}
+
+Skew no_skew() {
+  Skew skew{};
+  for (unsigned bit = 0; bit < 64; bit++) skew.of_bit[bit] = uint64_t{1} << bit;
+  return skew;
 }
 
 // The hash is a CRC, so any `bits` consecutive index bits spread over all of a block.
 Skew skew_for(size_t count, unsigned bits) {
   static constexpr std::array<uint16_t, 14> kPrimitivePolynomials = {
       0, 0x3, 0x7, 0xb, 0x13, 0x25, 0x43, 0x83, 0x11d, 0x211, 0x409, 0x805, 0x1053, 0x201b};
-  Skew skew{count >> bits << bits, bits, {}};
+  Skew skew = no_skew();
+  skew.count = count >> bits << bits;
+  skew.bits = bits;
+  unsigned index_bit = bits;
   unsigned power = 1U << (bits - 1);
   for (auto& table : skew.hash) {
     for (size_t bit = 1; bit < 256; bit *= 2) {
       power *= 2;
       if (power >> bits != 0) power ^= kPrimitivePolynomials[bits];
+      skew.of_bit[index_bit++] ^= power;
       for (size_t i = 0; i < bit; i++) table[bit + i] = static_cast<uint16_t>(table[i] ^ power);
     }
   }
   return skew;
 }
 
+// Paced to end with the present tile's last step.
 Lookahead lookahead_to(Tile tile, size_t steps) {
-  const size_t rows = size_t{1} << static_cast<unsigned>(__builtin_popcountll(tile.bits));
-  return {tile, 0, rows, 256 / steps + 1, 0};
+  size_t higher_bits = tile.bits;
+  for (unsigned i = 0; i < kDigitBits; i++) higher_bits &= higher_bits - 1;
+  const size_t pieces = std::min<size_t>(3, (kGroupItems + steps - 1) / steps);
+  return {tile, 0, tile.bits ^ higher_bits, pieces * kGroupItems};
 }
 
 }  // namespace
@@ -74,17 +97,13 @@ void move_keys(const Machine& machine, const Network& network, Rule rule, Keys k
                    reinterpret_cast<uint64_t*>(keys.low.data()), network.count(), switches};
   const Kernels& kernels = kernels_for(machine.simd);
   const size_t key_bytes = keys.low.empty() ? 8 : 16;
-  const Tiling tiling = tiling_for(machine, job.count, key_bytes, bits_touched_by_keys);
-  for (auto steps = network.steps(); !steps.empty();) {
-    const Pass pass(steps, job.count, tiling);
-    pass.share(*machine.workers, [&](size_t begin, size_t end) {
-      for (size_t number = begin; number < end; number++) {
-        pass.walk(pass.tile(number),
-                  [&](const Step& step, Tile tile) { kernels.step_keys(job, step, tile); });
-      }
-    });
-    steps = steps.subspan(pass.steps());
-  }
+  Tiling tiling = tiling_for(machine, job.count, key_bytes, bits_touched_by_keys);
+  tiling.medium.colliding = colliding_bits(sizeof(SecretWord));
+  const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* /*next*/) {
+    medium.walk(tile, job.count,
+                [&](const Step& step, Tile small) { kernels.step_keys(job, step, small); });
+  };
+  sweep(*machine.workers, network, tiling, visit);
 }
 
 void sort_keys(const Machine& machine, Keys keys) {
@@ -95,31 +114,29 @@ void move_rows(const Machine& machine, const Network& network, const SwitchWord*
                Rows rows, Numbering numbering) {
   if (network.steps().empty()) return;
   const Kernels& kernels = kernels_for(machine.simd);
-  const Tiling tiling = tiling_for(machine, rows.count, rows.width, bits_touched_by_rows);
-  const Skew skew =
-      worth_skewing(network, tiling) ? skew_for(rows.count, tiling.outer_bits - 2) : Skew{};
+  Tiling tiling = tiling_for(machine, rows.count, rows.width, bits_touched_by_rows);
+  const Skew skew = worth_skewing(network, tiling)
+                        ? skew_for(rows.count, tiling.medium.most_bits - 2)
+                        : no_skew();
+  if (skew.count == 0) {
+    tiling.medium.colliding = colliding_bits(rows.width);
+    tiling.large.required = (size_t{1} << (tiling.large.most_bits / 2 - 2)) - 1;
+  }
   const auto width = static_cast<ptrdiff_t>(rows.width);
   RowJob job{rows.data, width, rows.width, rows.count, switches, &skew};
   if (numbering == Numbering::from_last_row) {
     job.first += (rows.count - 1) * rows.width;
     job.stride = -width;
   }
-  for (auto steps = network.steps(); !steps.empty();) {
-    const Pass pass(steps, rows.count, tiling);
-    const bool first_pass = steps.size() == network.steps().size();
-    steps = steps.subspan(pass.steps());
-    pass.share(*machine.workers, [&](size_t begin, size_t end) {
-      for (size_t number = begin; number < end; number++) {
-        const Tile outer = pass.tile(number);
-        Lookahead ahead{};
-        if (number + 1 < end) ahead = lookahead_to(pass.tile(number + 1), pass.steps());
-        if (first_pass) kernels.skew_rows(job, outer);
-        pass.walk(outer,
-                  [&](const Step& step, Tile tile) { kernels.step_rows(job, step, tile, ahead); });
-        if (steps.empty()) kernels.skew_rows(job, outer);
-      }
-    });
-  }
+  const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
+    const auto steps = medium.pass().steps;
+    Lookahead ahead = next != nullptr ? lookahead_to(*next, steps.size()) : Lookahead{};
+    if (&steps.front() == &network.steps().front()) kernels.skew_rows(job, tile);
+    medium.walk(tile, job.count,
+                [&](const Step& step, Tile small) { kernels.step_rows(job, step, small, ahead); });
+    if (&steps.back() == &network.steps().back()) kernels.skew_rows(job, tile);
+  };
+  sweep(*machine.workers, network, tiling, visit);
 }
 
 }  // namespace teems::oblivious

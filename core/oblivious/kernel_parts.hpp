@@ -17,7 +17,7 @@
 #endif
 #endif
 #ifndef TEEMS_PIN
-#define TEEMS_PIN(constraint, value) asm("" : constraint(value))
+#define TEEMS_PIN(constraint, value) asm volatile("" : constraint(value))
 #endif
 
 namespace teems::oblivious {
@@ -30,6 +30,13 @@ TEEMS_INLINE size_t next_subset(size_t subset, size_t bits) { return (subset - b
 TEEMS_INLINE size_t group_of(size_t index, unsigned shift) {
   const size_t below = (size_t{1} << shift) - 1;
   return ((index >> kDigitBits) & ~below) | (index & below);
+}
+
+constexpr unsigned kGroupSwitches = 12;
+
+// Whether the first `items` of a group use this bit of the switch word.
+TEEMS_INLINE bool has_switch(unsigned items, unsigned bit) {
+  return (2U << (bit / 4)) <= items && bit % 4 < items / 2;
 }
 
 // Calls act(lower item, upper item, bit in the switch word) for a layer's switches on a group.

@@ -39,6 +39,7 @@ struct Skew {
   size_t count;
   unsigned bits;
   uint16_t hash[2][256];
+  uint64_t of_bit[64];  // The place of the row whose index has just this bit.
 };
 
 struct RowJob {
@@ -54,9 +55,8 @@ struct RowJob {
 struct Lookahead {
   Tile tile;
   size_t offset;
-  size_t rows_left;
-  size_t rate;  // Rows to fetch for every 256 that go through a step.
-  size_t credit;
+  size_t piece_bits;      // The tile's lowest three.
+  size_t rows_per_batch;  // At most 24; 0 once all is fetched.
 };
 
 struct Kernels {

@@ -59,7 +59,6 @@ struct Avx2 {
     return greater(a, b) | (_mm256_cmpeq_epi64(a, b) & greater(a_low, b_low));
   }
   static TEEMS_INLINE void swap_lanes(Vector mask, Vector& a, Vector& b) {
-    TEEMS_PIN("+x", mask);
     const Vector difference = (a ^ b) & mask;
     a ^= difference;
     b ^= difference;
@@ -77,22 +76,40 @@ struct Avx2 {
     return words | (mask & splat(uint64_t{1} << bit));
   }
   static TEEMS_INLINE Vector recall(Words words, unsigned bit) { return has_bit(words, bit); }
+};
 
-  static TEEMS_INLINE void spread_bits(unsigned word, uint32_t* masks) {
-    const Vector copies = _mm256_set1_epi32(static_cast<int>(word));
-    const Vector low_bits = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
-    const Vector high_bits = _mm256_slli_epi32(low_bits, 8);
-    store(masks, _mm256_cmpeq_epi32(copies & low_bits, low_bits));
-    store(masks + 8, _mm256_cmpeq_epi32(copies & high_bits, high_bits));
+class Slices32 {
+ public:
+  using Slice = __m256i;
+  static constexpr size_t kAbreast = 1;
+
+  TEEMS_INLINE Slices32(unsigned word, unsigned rows) {
+    const Slice copies = _mm256_set1_epi32(static_cast<int>(word));
+#pragma GCC unroll 12
+    for (unsigned bit = 0; bit < kGroupSwitches; bit++) {
+      if (!has_switch(rows, bit)) continue;
+      Slice mask = _mm256_srai_epi32(_mm256_slli_epi32(copies, static_cast<int>(31 - bit)), 31);
+      TEEMS_PIN("+x", mask);
+      masks_[bit] = mask;
+    }
   }
-  static TEEMS_INLINE void swap_slices(const uint32_t* mask, Vector& a, Vector& b) {
-    swap_lanes(_mm256_set1_epi32(static_cast<int>(*mask)), a, b);
+  static TEEMS_INLINE Slice load(const void* from) {
+    Slice slice = Avx2::load(from);
+    TEEMS_PIN("+x", slice);
+    return slice;
   }
+  static TEEMS_INLINE void store(void* to, Slice slice) { Avx2::store(to, slice); }
+  [[nodiscard]] TEEMS_INLINE Slice mask(unsigned bit) const { return masks_[bit]; }
+  static TEEMS_INLINE void swap(Slice mask, Slice& a, Slice& b) { Avx2::swap_lanes(mask, a, b); }
+
+ private:
+  Slice masks_[kGroupSwitches];
 };
 
 }  // namespace
 
-const Kernels kAvx2Kernels = {step_keys<Avx2>, step_rows<Avx2>, skew_rows<Avx2>, exchange<Avx2>};
+const Kernels kAvx2Kernels = {step_keys<Avx2>, step_rows<Slices32>, skew_rows<Slices32>,
+                              exchange<Slices32>};
 
 }  // namespace teems::oblivious
 #endif

@@ -46,10 +46,7 @@ struct Avx512 {
     TEEMS_PIN("+v", value);
     return value;
   }
-  static TEEMS_INLINE void store(void* to, Vector value) {
-    TEEMS_PIN("+v", value);
-    _mm512_storeu_si512(to, value);
-  }
+  static TEEMS_INLINE void store(void* to, Vector value) { _mm512_storeu_si512(to, value); }
   static TEEMS_INLINE Vector splat(uint64_t value) {
     return _mm512_set1_epi64(static_cast<int64_t>(value));
   }
@@ -103,23 +100,40 @@ struct Avx512 {
   static TEEMS_INLINE __mmask8 recall(Words words, unsigned bit) {
     return _mm_test_epi16_mask(words, word_bit(bit));
   }
+};
 
-  static TEEMS_INLINE void spread_bits(unsigned word, uint32_t* masks) {
-    store(masks, _mm512_movm_epi32(static_cast<__mmask16>(word)));
+// There are too few mask registers for a group, so each mask is made anew and serves several
+// vectors.
+class Slices64 {
+ public:
+  using Slice = __m512i;
+  static constexpr size_t kAbreast = 2;
+
+  TEEMS_INLINE Slices64(unsigned word, unsigned /*rows*/)
+      : copies_(_mm512_set1_epi32(static_cast<int>(word))) {}
+  static TEEMS_INLINE Slice load(const void* from) { return Avx512::load(from); }
+  static TEEMS_INLINE void store(void* to, Slice slice) { Avx512::store(to, slice); }
+  TEEMS_INLINE __mmask8 mask(unsigned bit) {
+    TEEMS_PIN("+r", bits_);  // Constants read from memory take no vector register.
+    return _mm512_test_epi64_mask(copies_, bits_[bit]);
   }
-  static TEEMS_INLINE void swap_slices(const uint32_t* mask, Vector& a, Vector& b) {
-    __mmask16 lanes = 0;
-    __builtin_memcpy(&lanes, mask, sizeof lanes);
-    const Vector lower = _mm512_mask_blend_epi32(lanes, a, b);
-    b = _mm512_mask_blend_epi32(lanes, b, a);
-    a = lower;
+  static TEEMS_INLINE void swap(__mmask8 mask, Slice& a, Slice& b) {
+    Avx512::swap_lanes(mask, a, b);
   }
+
+ private:
+  static constexpr __m512i kZero{};
+  static constexpr __m512i kBits[] = {kZero + 1,   kZero + 2,   kZero + 4,    kZero + 8,
+                                      kZero + 16,  kZero + 32,  kZero + 64,   kZero + 128,
+                                      kZero + 256, kZero + 512, kZero + 1024, kZero + 2048};
+  const __m512i* bits_ = kBits;
+  __m512i copies_;
 };
 
 }  // namespace
 
-const Kernels kAvx512Kernels = {step_keys<Avx512>, step_rows<Avx512>, skew_rows<Avx512>,
-                                exchange<Avx512>};
+const Kernels kAvx512Kernels = {step_keys<Avx512>, step_rows<Slices64>, skew_rows<Slices64>,
+                                exchange<Slices64>};
 
 }  // namespace teems::oblivious
 #endif

@@ -46,15 +46,9 @@ struct PortableKeys {
   static TEEMS_INLINE uint64_t recall(Words words, unsigned bit) { return has_bit(words, bit); }
 };
 
-struct PortableRows : Slices16 {
-  static TEEMS_INLINE void spread_bits(unsigned word, uint32_t* masks) {
-    for (unsigned bit = 0; bit < 12; bit++) masks[bit] = 0 - ((word >> bit) & 1U);
-  }
-};
-
 }  // namespace
 
-const Kernels kPortableKernels = {step_keys<PortableKeys>, step_rows<PortableRows>,
-                                  skew_rows<PortableRows>, exchange<PortableRows>};
+const Kernels kPortableKernels = {step_keys<PortableKeys>, step_rows<Slices16>, skew_rows<Slices16>,
+                                  exchange<Slices16>};
 
 }  // namespace teems::oblivious

@@ -8,48 +8,49 @@ size_t lowest_one(size_t bits) { return bits & (0 - bits); }
 
 }  // namespace
 
-Pass::Stretch Pass::longest(std::span<const Step> steps, size_t within, unsigned most_bits,
-                            const Tiling& tiling) {
-  if (ones(within) <= most_bits) return {steps, within};
-  size_t bits = tiling.touched(steps[0]) & within;
+Pass Pass::longest(std::span<const Step> steps, size_t within, const TileShape& shape) {
+  const auto fits = [&](size_t bits) {
+    return ones(bits) <= shape.most_bits && ones(bits & shape.colliding) <= kDigitBits;
+  };
+  if (fits(within)) return {steps, within};
+  size_t bits = (shape.touched(steps[0]) | shape.required) & within;
   size_t taken = 1;
   for (; taken < steps.size(); taken++) {
-    const size_t wider = bits | (tiling.touched(steps[taken]) & within);
-    if (ones(wider) > most_bits) break;
+    const size_t wider = bits | (shape.touched(steps[taken]) & within);
+    if (!fits(wider)) break;
     bits = wider;
   }
   // Spare room goes to the lowest bits, which make the tile's pieces longer.
-  while (ones(bits) < most_bits) bits |= lowest_one(within & ~bits);
+  while (bits != within && fits(bits | lowest_one(within & ~bits))) {
+    bits |= lowest_one(within & ~bits);
+  }
   return {steps.first(taken), bits};
 }
 
-Pass::Pass(std::span<const Step> steps, size_t count, const Tiling& tiling)
-    : count_(count),
-      all_bits_((size_t{1} << index_bits(count)) - 1),
-      outer_(longest(steps, all_bits_, tiling.outer_bits, tiling)) {
-  for (auto rest = outer_.steps; !rest.empty(); inner_count_++) {
-    inner_[inner_count_] = longest(rest, outer_.bits, tiling.inner_bits, tiling);
-    rest = rest.subspan(inner_[inner_count_].steps.size());
-  }
-  // Bases rise with the tile's number, so the last one that holds an item is found bit by bit.
+NumberedTiles::NumberedTiles(const Pass& pass, size_t count)
+    : bits_(pass.bits), others_(((size_t{1} << index_bits(count)) - 1) & ~pass.bits) {
+  // Bases rise with the number, so the last tile that holds an item is found bit by bit.
   size_t last = 0;
-  for (size_t bit = (size_t{1} << ones(all_bits_ & ~outer_.bits)) / 2; bit != 0; bit /= 2) {
-    if (tile(last | bit).base < count) last |= bit;
+  for (size_t bit = (size_t{1} << ones(others_)) / 2; bit != 0; bit /= 2) {
+    if ((*this)[last | bit].base < count) last |= bit;
   }
-  tiles_ = last + 1;
+  size_ = last + 1;
 }
 
-Tile Pass::tile(size_t number) const {
+Tile NumberedTiles::operator[](size_t number) const {
   size_t base = 0;
-  for (size_t others = all_bits_ & ~outer_.bits; number != 0; number /= 2, others &= others - 1) {
+  for (size_t others = others_; number != 0; number /= 2, others &= others - 1) {
     if (number % 2 != 0) base |= lowest_one(others);
   }
-  return {base, outer_.bits};
+  return {base, bits_};
 }
 
-unsigned outer_bits_for(size_t count, size_t threads, unsigned least_bits, unsigned most_bits) {
-  if (threads == 1) return most_bits;
-  return std::clamp(index_bits(count / (4 * threads)), least_bits, most_bits);
+MediumPass::MediumPass(std::span<const Step> steps, size_t within, const Tiling& tiling)
+    : pass_(Pass::longest(steps, within, tiling.medium)) {
+  for (auto rest = pass_.steps; !rest.empty(); part_count_++) {
+    parts_[part_count_] = Pass::longest(rest, pass_.bits, tiling.small);
+    rest = rest.subspan(parts_[part_count_].steps.size());
+  }
 }
 
 }  // namespace teems::oblivious

@@ -1,8 +1,8 @@
 // Orders a network's work so that it stays in cache.
 //
 // Consecutive steps that together touch few bits of the index fall apart into independent tiles:
-// the sets of items that agree in all other bits. A pass takes each outer tile, sized for L2,
-// through as many steps as it can, and does so by passes over inner tiles, sized for L1.
+// the sets of items that agree in all other bits. A pass takes each tile through as many steps as
+// it can, and does so by passes over smaller tiles. There are three sizes, for L3, L2 and L1.
 #pragma once
 
 #include <algorithm>
@@ -16,61 +16,76 @@
 
 namespace teems::oblivious {
 
-struct Tiling {
-  unsigned inner_bits;
-  unsigned outer_bits;
+struct TileShape {
   size_t (*touched)(const Step&);  // The index bits that a tile needs for a step.
+  unsigned most_bits;
+  // Items that differ only in these bits share a cache set, so a tile takes one digit's worth.
+  size_t colliding = 0;
+  size_t required = 0;  // Low bits that keep the tile's pieces long enough to stream.
 };
 
-class Pass {
- public:
-  // Takes as many of `steps` as fit in one outer tile.
-  Pass(std::span<const Step> steps, size_t count, const Tiling& tiling);
+struct Tiling {
+  TileShape large;
+  TileShape medium;
+  TileShape small;
+};
 
-  [[nodiscard]] size_t steps() const { return outer_.steps.size(); }
-  [[nodiscard]] size_t tiles() const { return tiles_; }
-  [[nodiscard]] Tile tile(size_t number) const;
+// As many of the first steps as fit in one tile, and the index bits of their tiles.
+struct Pass {
+  static Pass longest(std::span<const Step> steps, size_t within, const TileShape& shape);
 
-  // Calls visit(step, inner tile) until the outer tile has been through all of this pass.
+  // Calls visit(tile, next tile or null) for the tiles inside `whole` that hold an item.
   template <class Visit>
-  void walk(Tile outer, const Visit& visit) const {
-    for (size_t i = 0; i < inner_count_; i++) {
-      const Stretch& inner = inner_[i];
-      const size_t others = outer.bits & ~inner.bits;
-      size_t offset = 0;
-      do {
-        for (const Step& step : inner.steps) visit(step, Tile{outer.base | offset, inner.bits});
-        offset = (offset - others) & others;
-      } while (offset != 0 && (outer.base | offset) < count_);
+  void for_tiles(Tile whole, size_t count, const Visit& visit) const {
+    const size_t others = whole.bits & ~bits;
+    for (size_t offset = 0;;) {
+      const Tile tile{whole.base | offset, bits};
+      offset = (offset - others) & others;
+      const Tile next{whole.base | offset, bits};
+      if (offset == 0 || next.base >= count) return visit(tile, nullptr);
+      visit(tile, &next);
     }
   }
 
-  // Calls body(begin, end) on ranges of tile numbers that cover the pass.
-  template <class Body>
-  void share(Workers& workers, const Body& body) const {
-    if (workers.threads() == 1 || tiles_ == 1) return body(size_t{0}, tiles_);
-    const size_t grain = std::max<size_t>(1, tiles_ / (16 * workers.threads()));
-    workers.for_ranges(tiles_, grain, [&](size_t begin, size_t end, size_t) { body(begin, end); });
+  std::span<const Step> steps;
+  size_t bits;
+};
+
+// The tiles of a pass over a whole network, by number.
+class NumberedTiles {
+ public:
+  NumberedTiles(const Pass& pass, size_t count);
+  [[nodiscard]] size_t size() const { return size_; }
+  Tile operator[](size_t number) const;
+
+ private:
+  size_t bits_;
+  size_t others_;
+  size_t size_;
+};
+
+// A pass over medium tiles, with the passes over small tiles that make it up.
+class MediumPass {
+ public:
+  MediumPass(std::span<const Step> steps, size_t within, const Tiling& tiling);
+
+  [[nodiscard]] const Pass& pass() const { return pass_; }
+
+  // Calls visit(step, small tile) until this tile has been through all the steps.
+  template <class Visit>
+  void walk(Tile tile, size_t count, const Visit& visit) const {
+    for (const Pass& part : std::span(parts_.data(), part_count_)) {
+      part.for_tiles(tile, count, [&](Tile small, const Tile* /*next*/) {
+        for (const Step& step : part.steps) visit(step, small);
+      });
+    }
   }
 
  private:
-  struct Stretch {
-    std::span<const Step> steps;
-    size_t bits;
-  };
-  static Stretch longest(std::span<const Step> steps, size_t within, unsigned most_bits,
-                         const Tiling& tiling);
-
-  size_t count_;
-  size_t all_bits_;
-  Stretch outer_;
-  size_t tiles_ = 0;
-  size_t inner_count_ = 0;
-  std::array<Stretch, Network::kMostSteps> inner_;
+  Pass pass_;
+  size_t part_count_ = 0;
+  std::array<Pass, Network::kMostSteps> parts_;
 };
-
-// Shrinks the outer tiles, down to `least_bits`, until every thread has several.
-unsigned outer_bits_for(size_t count, size_t threads, unsigned least_bits, unsigned most_bits);
 
 // Workers::for_ranges, but a single range wakes no thread. Calls body(begin, end).
 template <class Body>
@@ -81,5 +96,28 @@ void spread(Workers& workers, size_t count, size_t grain, const Body& body) {
 
 // The grain for loops that spend a few cycles on each item.
 inline constexpr size_t kLightGrain = size_t{1} << 15;
+
+// Calls visit(medium pass, tile, next tile or null) for a whole network, in an order that respects
+// its steps. Threads share out the large tiles.
+template <class Visit>
+void sweep(Workers& workers, const Network& network, const Tiling& tiling, const Visit& visit) {
+  const size_t count = network.count();
+  const auto sweep_large = [&](std::span<const Step> steps, Tile large) {
+    while (!steps.empty()) {
+      const MediumPass medium(steps, large.bits, tiling);
+      medium.pass().for_tiles(large, count,
+                              [&](Tile tile, const Tile* next) { visit(medium, tile, next); });
+      steps = steps.subspan(medium.pass().steps.size());
+    }
+  };
+  for (auto steps = network.steps(); !steps.empty();) {
+    const Pass pass = Pass::longest(steps, (size_t{1} << index_bits(count)) - 1, tiling.large);
+    const NumberedTiles tiles(pass, count);
+    spread(workers, tiles.size(), 1, [&](size_t begin, size_t end) {
+      for (size_t number = begin; number < end; number++) sweep_large(pass.steps, tiles[number]);
+    });
+    steps = steps.subspan(pass.steps.size());
+  }
+}
 
 }  // namespace teems::oblivious
