@@ -120,6 +120,7 @@ void move_rows(const Machine& machine, const Network& network, const SwitchWord*
                         : no_skew();
   if (skew.count == 0) {
     tiling.medium.colliding = colliding_bits(rows.width);
+    // Without the skew, only long pieces come from memory at full speed.
     tiling.large.required = (size_t{1} << (tiling.large.most_bits / 2 - 2)) - 1;
   }
   const auto width = static_cast<ptrdiff_t>(rows.width);

@@ -5,18 +5,16 @@
 #include <cstdint>
 
 #include "oblivious/kernels.hpp"
+#include "oblivious/secret.hpp"
 
 #define TEEMS_INLINE inline __attribute__((always_inline))
 
 // Hides where a register's value came from, so that the compiler can neither turn a mask into a
 // branch nor fold a load or store into a blend, where the mask would decide what memory is touched.
 // MemorySanitizer takes any assembly operand for a use of the secret.
-#if defined(__has_feature)
-#if __has_feature(memory_sanitizer)
+#ifdef TEEMS_MEMORY_SANITIZER
 #define TEEMS_PIN(constraint, value) static_cast<void>(value)
-#endif
-#endif
-#ifndef TEEMS_PIN
+#else
 #define TEEMS_PIN(constraint, value) asm volatile("" : constraint(value))
 #endif
 

@@ -23,7 +23,7 @@ class Random {
   virtual void fill(Bytes out) = 0;
 };
 
-// What a routine runs on. The scratch memory holds nothing between calls.
+// What a routine runs on. The scratch memory holds nothing between calls, and no argument.
 struct Machine {
   Simd simd;
   Workers* workers;
