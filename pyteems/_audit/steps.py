@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pyteems import _core
 from pyteems._audit.driver import Word, run, shipped_driver, tool
-from pyteems._audit.machine_code import disassemble, lines_at
+from pyteems._audit.machine_code import Instruction, disassemble, lines_at
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
 from pyteems._audit.workloads import epochs
 from pyteems._params import Params
@@ -35,8 +35,8 @@ _LONGEST_INSTRUCTION_BYTES = 15
 _FLEET = Params(clients=6, servers=2, msg_size=80, backlog=2)
 _PAIRS: list[tuple[list[Word], list[Word]]] = [
     (epochs(_FLEET, "uniform", 2), epochs(_FLEET, "idle", 2)),
-    (["routines", 20, 85, 1],) * 2,
-    (["waksman", 9, 1],) * 2,
+    (["routines", 20, 85, 1], ["routines", 20, 85, 1]),
+    (["waksman", 9, 1], ["waksman", 9, 1]),
 ]
 
 
@@ -95,7 +95,7 @@ def _operand_leaks(one: Trace, other: Trace) -> Iterator[Leak]:
     differed = np.zeros((len(addresses), len(_REGISTERS)), bool)
     steps, registers = np.nonzero((one[:, 1:] != other[:, 1:])[own])
     differed[which[steps], registers] = True
-    code = {}
+    code: dict[int, Instruction] = {}
     for near in np.split(addresses, np.flatnonzero(np.diff(addresses) > _NEARBY_BYTES) + 1):
         code |= disassemble(int(near[0]), int(near[-1]) + _LONGEST_INSTRUCTION_BYTES)
     for address, flags in zip(addresses.tolist(), differed.tolist(), strict=True):

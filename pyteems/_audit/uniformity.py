@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr, bdtrc
+from scipy.special import bdtr, bdtrc  # type: ignore[import-untyped]
 
 from pyteems._audit.driver import run_shipped
 from pyteems._audit.verdicts import demand
