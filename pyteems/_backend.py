@@ -21,7 +21,7 @@ def check_backend(backend: str) -> None:
         raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
     try:
         _core.simd()
-        provider = _core.crypto()
+        _core.crypto()
     except ValueError as error:
         raise InputError(str(error)) from None
     if backend == "native":
@@ -29,12 +29,13 @@ def check_backend(backend: str) -> None:
     from pyteems._sgx.runtime import check_runtime
 
     check_runtime(backend)
-    # An enclave has this one provider, so `_core.crypto()` names what runs on every backend.
-    if provider != _ENCLAVE_CRYPTO:
-        raise InputError(
-            f"the {backend} backend has only the {_ENCLAVE_CRYPTO} provider, not {provider}. "
-            "It needs a processor with AES-NI, and TEEMS_CRYPTO unset"
-        )
+    if _ENCLAVE_CRYPTO not in _core.available_crypto():
+        raise InputError(f"the {backend} backend needs a processor with AES-NI")
+
+
+def crypto_of(backend: str) -> str:
+    """The provider that a new enclave takes. TEEMS_CRYPTO can choose only the native one's."""
+    return _core.crypto() if backend == "native" else _ENCLAVE_CRYPTO
 
 
 def enclave_bytes(params: Params, backend: str) -> int:

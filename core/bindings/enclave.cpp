@@ -33,14 +33,13 @@ auto through_backend(const Call& call) {
 
 class Handle {
  public:
-  Handle(size_t threads, const std::string& runtime, std::string image)
-      : backend_(through_backend([&] {
-          return runtime.empty()
-                     ? platform::load_native(threads)
-                     : platform::load_sgx(
-                           runtime.c_str(),
-                           Bytes{reinterpret_cast<uint8_t*>(image.data()), image.size()}, threads);
-        })) {}
+  Handle(size_t threads, const std::string& runtime, py::handle image) {
+    const View view(image);
+    backend_ = through_backend([&] {
+      return runtime.empty() ? platform::load_native(threads)
+                             : platform::load_sgx(runtime.c_str(), view.bytes(), threads);
+    });
+  }
 
   void open(py::handle params, uint32_t server, py::handle door_key, bool open_door,
             py::handle state) {
@@ -184,7 +183,7 @@ void bind_progress(py::module_& module) {
 void bind_enclave(py::module_& module) {
   bind_progress(module);
   py::class_<Handle>(module, "Enclave", py::is_final())
-      .def(py::init<size_t, const std::string&, std::string>(), py::arg("threads"),
+      .def(py::init<size_t, const std::string&, py::handle>(), py::arg("threads"),
            py::arg("runtime") = py::bytes(), py::arg("image") = py::bytes())
       .def("open", &Handle::open)
       .def("report", &Handle::report, py::arg("target") = py::bytes())

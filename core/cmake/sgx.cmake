@@ -21,13 +21,20 @@ enable_language(C)
 
 set(sgx_source "${PROJECT_SOURCE_DIR}/platform/sgx")
 set(sgx_binary "${PROJECT_BINARY_DIR}/sgx")
-file(MAKE_DIRECTORY "${sgx_binary}")
-add_custom_command(
-  OUTPUT sgx/teems_t.c sgx/teems_t.h sgx/teems_u.c sgx/teems_u.h
-  COMMAND "${sdk}/bin/x64/sgx_edger8r" "${sgx_source}/teems.edl"
-  DEPENDS "${sgx_source}/teems.edl"
-  WORKING_DIRECTORY "${sgx_binary}" VERBATIM)
-add_custom_target(sgx_edge DEPENDS sgx/teems_t.c sgx/teems_u.c)
+
+# Generated now, so that a linter finds the headers before any build.
+file(MAKE_DIRECTORY "${sgx_binary}/edger8r")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${sgx_source}/teems.edl")
+execute_process(COMMAND "${sdk}/bin/x64/sgx_edger8r" "${sgx_source}/teems.edl"
+                WORKING_DIRECTORY "${sgx_binary}/edger8r" RESULT_VARIABLE failure)
+if(failure)
+  message(FATAL_ERROR "${sdk}/bin/x64/sgx_edger8r failed: ${failure}")
+endif()
+foreach(name teems_t.c teems_t.h teems_u.c teems_u.h)
+  # The copy keeps its time unless it differs, so configuring again signs nothing again.
+  execute_process(COMMAND "${CMAKE_COMMAND}" -E copy_if_different edger8r/${name} ${name}
+                  WORKING_DIRECTORY "${sgx_binary}")
+endforeach()
 
 include(cmake/sgx_enclave.cmake)
 include(cmake/sgx_signing.cmake)
@@ -35,7 +42,6 @@ include(cmake/sgx_signing.cmake)
 teems_sources(sources platform/sgx/host)
 add_library(sgx_host OBJECT ${sources} platform/crew.cpp "${sgx_binary}/teems_u.c")
 target_include_directories(sgx_host SYSTEM PRIVATE "${sgx_binary}" "${sdk}/include")
-add_dependencies(sgx_host sgx_edge)
 
 # `suffix` ends the names of the SDK's libraries for that mode.
 function(teems_sgx_backend backend suffix)

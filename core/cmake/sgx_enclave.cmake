@@ -6,22 +6,28 @@ file(COPY ${cipher_headers} DESTINATION "${sgx_binary}/ciphers" FOLLOW_SYMLINK_C
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=include
                 OUTPUT_VARIABLE intrinsics OUTPUT_STRIP_TRAILING_WHITESPACE)
 
-teems_sources(sources oblivious crypto enclave platform/sgx/trusted)
-add_library(sgx_trusted OBJECT ${sources} "${sgx_binary}/teems_t.c")
-add_dependencies(sgx_trusted sgx_edge)
-target_compile_definitions(sgx_trusted PRIVATE TEEMS_WITH_IPSEC_MB)
-target_include_directories(sgx_trusted SYSTEM PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:${sdk}/include/libcxx>" "${sdk}/include/tlibc" "${sdk}/include"
-  "${sgx_binary}" "${sgx_binary}/ciphers")
-target_compile_options(sgx_trusted PRIVATE
-  -nostdinc "-idirafter${intrinsics}" -fvisibility=hidden -fstack-protector-strong
-  -ffunction-sections -fdata-sections
-  # No folder's name may reach the measurement.
-  "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=core" "-ffile-prefix-map=${PROJECT_BINARY_DIR}=build"
-  "-ffile-prefix-map=${sdk}=sdk")
+teems_sources(sources oblivious crypto enclave)
+add_library(sgx_core OBJECT ${sources})
+# Linters see these files once, as the native build compiles them.
+set_target_properties(sgx_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+teems_sources(sources platform/sgx/trusted)
+add_library(sgx_edge OBJECT ${sources} "${sgx_binary}/teems_t.c")
+
+foreach(target sgx_core sgx_edge)
+  target_compile_definitions(${target} PRIVATE TEEMS_WITH_IPSEC_MB)
+  target_include_directories(${target} SYSTEM PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${sdk}/include/libcxx>" "${sdk}/include/tlibc" "${sdk}/include"
+    "${sgx_binary}" "${sgx_binary}/ciphers")
+  target_compile_options(${target} PRIVATE
+    -nostdinc "-idirafter${intrinsics}" -fvisibility=hidden -fstack-protector-strong
+    -ffunction-sections -fdata-sections
+    # No folder's name may reach the measurement.
+    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=core" "-ffile-prefix-map=${PROJECT_BINARY_DIR}=build"
+    "-ffile-prefix-map=${sdk}=sdk")
+endforeach()
 
 function(teems_link_enclave backend suffix)
-  add_executable(${backend}-enclave $<TARGET_OBJECTS:sgx_trusted>)
+  add_executable(${backend}-enclave $<TARGET_OBJECTS:sgx_core> $<TARGET_OBJECTS:sgx_edge>)
   set_target_properties(${backend}-enclave PROPERTIES
     SUFFIX .so RUNTIME_OUTPUT_DIRECTORY sgx LINK_DEPENDS "${sgx_source}/exports.lds")
   target_link_options(${backend}-enclave PRIVATE -nostdlib -pie "-L${sdk}/lib64"

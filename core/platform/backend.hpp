@@ -29,8 +29,7 @@ class [[gnu::visibility("default")]] SgxFault : public std::runtime_error {
 };
 
 // A signed enclave, through the runtime library for its mode. It and its ECALLs throw SgxFault.
-// Intel's loader may write to `image`.
-std::unique_ptr<Backend> load_sgx(const char* runtime, Bytes image, size_t threads);
+std::unique_ptr<Backend> load_sgx(const char* runtime, ConstBytes image, size_t threads);
 
 // One sentence for a user.
 const char* describe(Status status);

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-import dcap_qvl  # type: ignore[import-untyped]
+import dcap_qvl
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._manifest import Manifest, ServerEntry

@@ -2,6 +2,7 @@
 
 import click
 
+from pyteems._cli import fleet_renew, fleet_verify
 from pyteems._cli._options import HOSTS_HELP
 
 
@@ -22,3 +23,7 @@ def install(hosts: str) -> None:
 
     for name, whereabouts in SshLauncher(hosts).install().items():
         click.echo(printable(f"{name}: {whereabouts}"))
+
+
+command.add_command(fleet_renew.command, "renew")
+command.add_command(fleet_verify.command, "verify")

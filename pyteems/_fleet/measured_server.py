@@ -4,7 +4,7 @@ import resource
 import time
 
 from pyteems import _core
-from pyteems._backend import open_enclave
+from pyteems._backend import crypto_of, open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._host.server import Server
@@ -43,7 +43,13 @@ async def run(controller: Controller, settings: Message) -> None:
     enclave = open_enclave(params, number, door_key, backend=settings["backend"])
     log(f"listening on {address[0]} port {address[1]}, with the {settings['backend']} backend")
     key = enclave.report()[0].hex()
-    controller.tell("listening", address=address, key=key, simd=_core.simd(), crypto=_core.crypto())
+    controller.tell(
+        "listening",
+        address=address,
+        key=key,
+        simd=_core.simd(),
+        crypto=crypto_of(settings["backend"]),
+    )
 
     fleet = await controller.order()
     enclave.pin(bytes.fromhex(fleet["keys"]))

@@ -12,9 +12,9 @@ BUILT = Path(__file__).with_name("built")
 _MIB = 1 << 20
 # Heap that the plan does not count: the server's own object, handshakes and malloc's records.
 _HEAP_RESERVE_BYTES = _MIB
-_CODE_BYTES = 6 * _MIB
+_CODE_BYTES = 4 * _MIB
 # The stack of enclave.xml.in, with its control and save pages.
-_SLOT_BYTES = 316 << 10
+_SLOT_BYTES = 288 << 10
 
 
 @dataclass(frozen=True, order=True)

@@ -18,13 +18,17 @@ def runtime_path(backend: str) -> Path:
     return BUILT / f"{backend}-runtime.so"
 
 
-def check_runtime(backend: str) -> None:
-    """Raises with the first thing that this build or machine lacks."""
+def check_built(backend: str) -> None:
     if not built_classes(backend):
         raise InputError(
             f"the {backend} backend is not built. Install Intel's SGX SDK, set SGX_SDK to its "
             "folder and install pyteems again"
         )
+
+
+def check_runtime(backend: str) -> None:
+    """Raises with the first thing that this build or machine lacks."""
+    check_built(backend)
     if backend == "sgx":
         _check_device()
     try:

@@ -4,10 +4,11 @@ Signing fills one small section of a large file, and that section is all that OU
 offset, then the bytes. pyteems/_sgx/image.py puts it back.
 """
 
-import os
 import subprocess
 import sys
 from pathlib import Path
+
+_STEP = 512
 
 
 def sign(tool: str, key: str, config: str, enclave: Path, out: Path) -> None:
@@ -20,8 +21,12 @@ def sign(tool: str, key: str, config: str, enclave: Path, out: Path) -> None:
     whole.unlink()
     if len(before) != len(after):
         sys.exit(f"{tool} changed the enclave's length, so this SDK is not supported.")
-    start = len(os.path.commonprefix([before, after]))
-    end = len(after) - len(os.path.commonprefix([before[::-1], after[::-1]]))
+    changed = [
+        at
+        for at in range(0, len(after), _STEP)
+        if before[at : at + _STEP] != after[at : at + _STEP]
+    ]
+    start, end = changed[0], changed[-1] + _STEP
     out.write_bytes(start.to_bytes(8, "little") + after[start:end])
 
 

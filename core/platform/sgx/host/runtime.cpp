@@ -1,6 +1,8 @@
 // Untrusted: the ECALLs through Intel's runtime. Linked once for simulation and once for hardware.
 #include <sgx_urts.h>
 
+#include <vector>
+
 #include "platform/backend.hpp"
 #include "platform/sgx/host/status.hpp"
 #include "teems_u.h"
@@ -13,9 +15,10 @@ thread_local Doorbell* doorbell = nullptr;
 
 class Loaded {
  public:
-  explicit Loaded(Bytes image) {
-    check(sgx_create_enclave_from_buffer_ex(image.data(), image.size(), /*debug=*/0, &id_, nullptr,
-                                            0, nullptr));
+  explicit Loaded(ConstBytes image) {
+    std::vector<uint8_t> copy(image.begin(), image.end());  // Intel's loader may write to it.
+    check(sgx_create_enclave_from_buffer_ex(copy.data(), copy.size(), /*debug=*/0, &id_, nullptr, 0,
+                                            nullptr));
   }
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
@@ -29,7 +32,8 @@ class Loaded {
 
 class SgxBackend final : public platform::Backend, private Ecalls {
  public:
-  SgxBackend(Bytes image, size_t threads) : enclave_(image), crew_(threads, [this] { help(); }) {}
+  SgxBackend(ConstBytes image, size_t threads)
+      : enclave_(image), crew_(threads, [this] { help(); }) {}
 
   Ecalls& ecalls() override { return *this; }
   [[nodiscard]] const platform::Crew& crew() const override { return crew_; }
@@ -85,6 +89,6 @@ void teems_rouse_helpers(size_t tasks) { teems::sgx::doorbell->rouse_helpers(tas
 void teems_await_helpers() { teems::sgx::doorbell->await_helpers(); }
 
 extern "C" [[gnu::visibility("default")]] teems::platform::Backend* teems_new_backend(
-    teems::Bytes image, size_t threads) {
+    teems::ConstBytes image, size_t threads) {
   return new teems::sgx::SgxBackend(image, threads);
 }

@@ -40,7 +40,7 @@ bool SgxPlatform::entropy(Bytes out) {
 }
 
 std::unique_ptr<crypto::Suite> SgxPlatform::make_suite(const Config& config) {
-  return crypto::make_suite(static_cast<crypto::Provider>(config.provider), config.cpu_features);
+  return crypto::make_suite(crypto::Provider::ipsec_mb, config.cpu_features);
 }
 
 uint8_t* SgxPlatform::allocate(size_t bytes) {

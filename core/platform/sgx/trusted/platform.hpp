@@ -8,6 +8,7 @@ namespace teems::sgx {
 class SgxPlatform final : public Platform {
  public:
   bool entropy(Bytes out) override;
+  // Always ipsec-mb: OpenSSL needs an operating system.
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override;
   uint8_t* allocate(size_t bytes) override;
   void release(uint8_t* memory, size_t bytes) override;
