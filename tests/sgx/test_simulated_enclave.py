@@ -162,3 +162,20 @@ def test_a_forked_child_is_told_that_it_lost_the_enclave():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "this process is a fork" in result.stderr
     assert result.stdout == "unpinned\n"
+
+
+def test_signals_may_arrive_while_threads_are_inside():
+    script = """if True:
+        import signal
+        from pyteems._memory_fleet import MemoryFleet, Params
+        seen = []
+        signal.signal(signal.SIGALRM, lambda *_: seen.append(1))
+        signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+        fleet = MemoryFleet(Params(20000, 1, threads=4), "sgx-sim")
+        fleet.run_epoch()
+        fleet.close()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(bool(seen))
+    """
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "True\n")

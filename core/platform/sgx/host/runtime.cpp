@@ -1,6 +1,7 @@
 // Untrusted: the ECALLs through Intel's runtime. Linked once for simulation and once for hardware.
 #include <sgx_urts.h>
 
+#include <csignal>
 #include <vector>
 
 #include "platform/backend.hpp"
@@ -13,16 +14,38 @@ namespace {
 // An OCALL comes out on the thread that went in, and says nothing of which enclave it is from.
 thread_local Doorbell* doorbell = nullptr;
 
+// The simulator lends a thread's own storage to the enclave, so a handler that ran inside would
+// crash on its first use of errno. Faults stay unblocked, as Intel's runtime catches them.
+class SignalsDeferred {
+ public:
+  SignalsDeferred() {
+    sigset_t deferred;
+    sigfillset(&deferred);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&deferred, fault);
+    pthread_sigmask(SIG_BLOCK, &deferred, &before_);
+  }
+  SignalsDeferred(const SignalsDeferred&) = delete;
+  SignalsDeferred& operator=(const SignalsDeferred&) = delete;
+  ~SignalsDeferred() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 class Loaded {
  public:
   explicit Loaded(ConstBytes image) {
     std::vector<uint8_t> copy(image.begin(), image.end());  // Intel's loader may write to it.
+    const SignalsDeferred deferred;
     check(sgx_create_enclave_from_buffer_ex(copy.data(), copy.size(), /*debug=*/0, &id_, nullptr, 0,
                                             nullptr));
   }
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
-  ~Loaded() { sgx_destroy_enclave(id_); }
+  ~Loaded() {
+    const SignalsDeferred deferred;
+    sgx_destroy_enclave(id_);
+  }
 
   [[nodiscard]] sgx_enclave_id_t id() const { return id_; }
 
@@ -41,6 +64,7 @@ class SgxBackend final : public platform::Backend, private Ecalls {
  private:
   template <class Proxy, class... Arguments>
   Status enter(Proxy proxy, Arguments... arguments) {
+    const SignalsDeferred deferred;
     doorbell = &crew_;
     uint32_t result = 0;
     const sgx_status_t status = proxy(enclave_.id(), &result, arguments...);
@@ -76,7 +100,10 @@ class SgxBackend final : public platform::Backend, private Ecalls {
     return enter(teems_progress, link, reinterpret_cast<uint8_t*>(&out), sizeof out);
   }
   // A helper that cannot get in leaves its share to the others.
-  void help() override { teems_help(enclave_.id()); }
+  void help() override {
+    const SignalsDeferred deferred;
+    teems_help(enclave_.id());
+  }
 
   Loaded enclave_;
   platform::Crew crew_;
