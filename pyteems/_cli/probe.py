@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import click
@@ -26,8 +27,8 @@ def command(backend: str, as_json: bool, **options: Any) -> None:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    for name, host in report["hosts"].items():
-        yield name
+    for host, alike in groupby(report["hosts"], key=report["hosts"].get):
+        yield from textwrap.wrap(", ".join(alike), 80, max_lines=2, placeholder=" …")
         facts = {
             "CPU": host["cpu"],
             "Physical cores": host["cores"],

@@ -122,6 +122,12 @@ def _address(key: str, value: object) -> str:
     return address
 
 
+def _folder(key: str, value: object) -> str:
+    if ":" in (folder := _text(key, value)):
+        raise InputError(f"{key} cannot contain a colon, where Python would split its search path")
+    return folder
+
+
 def _number(key: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,9}\s*", value):
         value = int(value)
@@ -142,6 +148,6 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "cores": lambda key, value: _number(key, value, 1, 65536),
     "ports": _ports,
     "python": _text,
-    "folder": _text,
+    "folder": _folder,
     "timeout": lambda key, value: _number(key, value, 3, 3600),
 }

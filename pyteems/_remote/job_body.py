@@ -27,8 +27,9 @@ def work(folder: Path, spec: RunSpec | None) -> None:
             answer = {"machine": asdict(this_machine())}
         else:
             launcher = AllocationLauncher()
+            machines = survey(launcher)
             result = run_experiment(spec, launcher=launcher, log_dir=folder)
-            answer = {"result": asdict(result), "machines": survey(launcher)}
+            answer = {"result": asdict(result), "machines": machines}
     except TeemsError as error:
         answer = {"failure": str(error)}
     partial = folder / ".partial"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -10,6 +11,8 @@ import time
 import pytest
 from namespaces import USER_ID, wait_until
 from ssh_lab import PYTHON, SshLab, why_no_lab
+
+from pyteems import _core
 
 SMALL = ("--clients", 300, "--servers", 4, "--epochs", 1)
 ENDLESS = ("--clients", 300, "--servers", 3, "--epochs", 100_000)
@@ -205,6 +208,18 @@ def test_ten_mebibytes_on_both_streams_and_awkward_names_do_no_harm(lab):
     assert (lab.controller.home / awkward / "supervisor-0.log").stat().st_size == 10 * 2**20
     assert list((b.home / awkward).glob("*/pyteems"))
     assert not list(lab.folder.rglob("hacked"))
+
+
+def test_a_library_is_brought_along_only_where_it_is_missing(lab):
+    b = lab.hosts["b"]
+    assert not list(b.home.glob(".pyteems/builds/*/lib"))
+    library = re.search(r"=> (\S+libstdc\+\+\S+)", b.run("ldd", _core.__file__).stdout)[1]
+    b.run("mount", "--bind", "/dev/null", library)
+    try:
+        lab.teems("fleet", "install", "--hosts", lab.hosts_file('folder = "bare"\nhosts = ["b"]'))
+    finally:
+        b.run("umount", "--lazy", library)
+    assert list(b.home.glob("bare/*/lib/libstdc++*"))
 
 
 def test_a_python_with_its_own_copy_needs_no_install(lab):
