@@ -15,6 +15,7 @@ from pyteems._client.link import Courier
 from pyteems._client.runner import stay_online
 from pyteems._errors import TeemsError
 
+IMPORT_ROOT = Path(__file__).parents[2]  # A child that starts here imports this very package.
 _TAKE_OVER_SECONDS = 1
 
 
@@ -29,7 +30,7 @@ async def online_in_background(
         stdin=pipe,
         stdout=pipe,
         stderr=asyncio.subprocess.STDOUT,
-        cwd=Path(__file__).parents[2],  # So that it imports this very copy of the package.
+        cwd=IMPORT_ROOT,
         start_new_session=True,
     )
     assert process.stdin is not None

@@ -8,10 +8,12 @@ import contextlib
 import dataclasses
 import math
 import statistics
+import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyteems._client.background import online_in_background
+from pyteems._client.background import IMPORT_ROOT, online_in_background
 from pyteems._client.client import Client
 from pyteems._client.tap import Tap
 from pyteems._errors import TeemsError
@@ -22,6 +24,8 @@ _SIGNIFICANCE = 0.001
 _EPOCHS = 60
 _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 200
+# With a cycle of 1, every bundle and mailbox of a chatting client can hold a message.
+_FLEET = ["--servers=1", "--clients=4", "--epoch-ms=70", "--token-cycle=1"]
 _HONEST, _LEAKY = "pyteems._client.background", "pyteems._client.leaky"
 _ROLES = {"chatting": _HONEST, "silent": _HONEST, "slow": _LEAKY, "unpadded": _LEAKY}
 
@@ -51,8 +55,33 @@ class TrafficReport:
         return alike and self.letters > 0 and self.controls_caught
 
 
-async def watch_clients(manifest: Path, folder: Path) -> TrafficReport:
-    """Needs a running fleet with one server, an open door, 4 free ids and a token cycle of 1."""
+def audit_traffic() -> TrafficReport:
+    """Starts a small fleet on loopback and watches four clients on it, for about ten seconds."""
+    with tempfile.TemporaryDirectory(prefix="teems-traffic-") as folder:
+        try:
+            return asyncio.run(asyncio.wait_for(_audit(Path(folder)), _TIMEOUT_SECONDS))
+        except TimeoutError:
+            raise TeemsError("the clients under audit did not get through their epochs") from None
+
+
+async def _audit(folder: Path) -> TrafficReport:
+    manifest, log = folder / "fleet" / "manifest.toml", folder / "serve.log"
+    with log.open("w") as output:
+        command = [sys.executable, "-m", "pyteems", "serve", f"--dir={manifest.parent}", *_FLEET]
+        fleet = await asyncio.create_subprocess_exec(*command, stderr=output, cwd=IMPORT_ROOT)
+    try:
+        while not manifest.exists():
+            if fleet.returncode is not None:
+                raise TeemsError(f"the fleet for the audit did not start: {log.read_text()}")
+            await asyncio.sleep(_POLL_SECONDS)
+        return await _watch_clients(manifest, folder)
+    finally:
+        if fleet.returncode is None:
+            fleet.terminate()
+        await fleet.wait()
+
+
+async def _watch_clients(manifest: Path, folder: Path) -> TrafficReport:
     async with contextlib.AsyncExitStack() as stack:
         taps = {role: Tap(Manifest.load(manifest).servers[0]) for role in _ROLES}
         clients = {}
@@ -64,11 +93,7 @@ async def watch_clients(manifest: Path, folder: Path) -> TrafficReport:
         _start_chat(clients["chatting"], clients["slow"])
         for role, module in _ROLES.items():
             await stack.enter_async_context(online_in_background(folder.absolute() / role, module))
-        try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                epochs, letters = await _observe(taps, clients["chatting"])
-        except TimeoutError:
-            raise TeemsError("the clients under audit did not get through their epochs") from None
+        epochs, letters = await _observe(taps, clients["chatting"])
     return TrafficReport(
         len(epochs),
         letters,
