@@ -30,7 +30,7 @@ TEEMS_INLINE size_t group_of(size_t index, unsigned shift) {
   return ((index >> kDigitBits) & ~below) | (index & below);
 }
 
-constexpr unsigned kGroupSwitches = 12;
+inline constexpr unsigned kGroupSwitches = 12;
 
 // Whether the first `items` of a group use this bit of the switch word.
 TEEMS_INLINE bool has_switch(unsigned items, unsigned bit) {

@@ -60,9 +60,10 @@ TEEMS_INLINE size_t regular_rows(const RowJob& job) {
 }
 
 // For a group near the end. Its first row stands in for those that are missing.
+template <unsigned kRows>
 __attribute__((noinline)) void find_last_rows(const RowJob& job, size_t first, unsigned shift,
-                                              size_t count, uint8_t** rows) {
-  for (size_t i = 0; i < count; i++) {
+                                              uint8_t** rows) {
+  for (size_t i = 0; i < kRows; i++) {
     const size_t index = first + (i << shift);
     rows[i] = find_row(job, index < job.count ? index : first);
   }
@@ -108,7 +109,7 @@ void step_rows_by(const RowJob& shared_job, const Step& step, Tile tile, Lookahe
       if ((first | group_bits) < regular) [[likely]] {
         stencil.find(job, first, rows);
       } else if (first + (size_t{1} << shift) < job.count) {
-        find_last_rows(shared_job, first, shift, kRows, rows);
+        find_last_rows<kRows>(shared_job, first, shift, rows);
       } else {
         continue;
       }
