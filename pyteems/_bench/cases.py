@@ -15,7 +15,6 @@ from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import RunSpec
 
 Figures = dict[str, float]
-_EPOCHS = 2
 
 
 class Case(Protocol):
@@ -60,7 +59,7 @@ class Primitive:
 
 @dataclass(frozen=True)
 class Epochs:
-    """One launch of `teems run` with uniform traffic."""
+    """One launch of `teems run` with uniform traffic, for one epoch after the warm-up."""
 
     channel: str
     servers: int = 4
@@ -77,7 +76,7 @@ class Epochs:
             threads=self.threads,
             channel=self.channel,
             engine=self.engine,
-            epochs=_EPOCHS,
+            epochs=1,
             backend=backend,
         )
         with _forced_simd(self.simd):
@@ -87,9 +86,7 @@ class Epochs:
             steps.update(record.steps)
         summary = result.summary()
         wanted = ("cpu_mean", "epoch_mean", "bytes_max", "peak_rss_bytes")
-        return {name: summary[name] for name in wanted} | {
-            step: seconds / _EPOCHS for step, seconds in steps.items()
-        }
+        return {name: summary[name] for name in wanted} | dict(steps)
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pyteems._client.address import FLEET_BYTES, Address
 from pyteems._client.envelope import Envelope
-from pyteems._client.spool import Spool, open_privately, sync_folder, write_durably
+from pyteems._client.spool import Spool, open_privately
 from pyteems._client.store import Store
 from pyteems._errors import InputError, TeemsError
+from pyteems._files import sync_folder, write_durably
 from pyteems._manifest import Manifest
 
 _DATABASE = "user.sqlite3"

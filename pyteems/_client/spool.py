@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from pyteems._client.session import Delivery
+from pyteems._files import write_durably
 
 _PLAIN, _FOLDED = ".mailbox", ".folded"
 
@@ -39,25 +40,6 @@ class Spool:
     @staticmethod
     def read(path: Path) -> Delivery:
         return Delivery(int(path.stem), path.read_bytes(), path.suffix == _FOLDED)
-
-
-def write_durably(path: Path, data: bytes) -> None:
-    """After a crash the file is whole or absent. For one writer in each folder."""
-    draft = path.with_name(".draft")
-    with open(draft, "wb", opener=open_privately) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def open_privately(path: str, flags: int) -> int:

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pyteems._errors import InputError, TeemsError
+from pyteems._files import write_durably
 from pyteems._invitation import Invitation
 from pyteems._manifest import Manifest
 from pyteems._service.settings import Settings
@@ -126,19 +126,8 @@ class Folder:
         return document
 
     def _replace(self, path: Path, text: str, mode: int) -> None:
-        draft = path.with_suffix(".draft")
         with self._errors():
-            draft.touch(mode)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-            folder = os.open(self.path, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            write_durably(path, text.encode(), mode)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

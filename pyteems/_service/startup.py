@@ -61,7 +61,7 @@ def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: boo
     fleet.tell(names, "open", epoch=epoch)
     opened = fleet.gather(names, "opened")
     berths = tuple(
-        Berth(host.name, *listening["address"], server["key"])
+        Berth(host.name, listening["address"][0], listening["address"][1], server["key"])
         for host, listening, server in zip(hosts, stored, opened, strict=True)
     )
     keys = "".join(berth.key for berth in settings.berths or berths)

@@ -110,7 +110,8 @@ class Store:
 
     def _insert_parcels(self, enclave: _core.Enclave, epoch: int) -> list[tuple[int, int]]:
         """Returns each client with the epoch up to which it has saved its mail."""
-        saved, cursor = [], 0
+        saved: list[tuple[int, int]] = []
+        cursor = 0
         while True:
             size, cursor = enclave.seal_parcels(cursor, self._buffer)
             if not size:

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from pyteems._errors import InputError, TeemsError
+from pyteems._files import write_durably
 from pyteems._fleet.spec import RunSpec
 from pyteems._study.columns import FORMAT_VERSION
 from pyteems._study.points import Launch, flat
@@ -126,13 +126,8 @@ class Folder:
     def _write(self, name: str, text: str) -> None:
         """All or nothing, also across a power cut."""
         target = self.path / name
-        partial = target.with_name(".partial")
         try:
             target.parent.mkdir(exist_ok=True)
-            with partial.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+            write_durably(target, text.encode(), 0o666)
         except OSError as error:
             raise TeemsError(f"cannot write {target}: {error.strerror}") from None
