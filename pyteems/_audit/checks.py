@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from pyteems import _core
-from pyteems._audit import backlog, machine_code, memcheck, released, steps, uniformity, wire
+from pyteems._audit import backlog, chat, machine_code, memcheck, released, steps, uniformity, wire
 from pyteems._audit.sanitizer import Sanitizer
 from pyteems._audit.verdicts import CannotRunError, CheckFailedError
 from pyteems._backend import check_backend
@@ -71,6 +71,7 @@ def _all_checks(sanitizer: Sanitizer) -> dict[str, Check]:
         "wire-direct": partial(wire.check, "direct"),
         "wire-waksman": partial(wire.check, "waksman"),
         "wire-control": wire.control,
+        "chat": chat.check,
         "backlog": backlog.check,
         "backlog-control": backlog.control,
         "uniformity": uniformity.check,

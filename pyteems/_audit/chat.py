@@ -1,0 +1,19 @@
+"""A chatting and a silent client must look the same to the network."""
+
+from pyteems._audit.verdicts import demand
+from pyteems._client.traffic_audit import TOLERANCE_SECONDS, audit_traffic
+
+
+def check() -> str:
+    """Watches real client processes on a real service, with their leaky twins beside them."""
+    report = audit_traffic()
+    gap = f"{report.honest.median_gap_seconds * 1000:+.2f} ms"
+    demand(report.letters, "the chatting client received nothing")
+    demand(report.honest.same_sizes, "its frames tell a chatting client from a silent one")
+    demand(report.honest.same_timing, f"a chatting client answers {gap} apart from a silent one")
+    demand(not report.unpadded_control.same_sizes, "the leaky twin 'unpadded' was not caught")
+    demand(not report.slow_control.same_timing, "the leaky twin 'slow' was not caught")
+    return (
+        f"{report.epochs} epochs had the same frames, and no steady gap over "
+        f"{TOLERANCE_SECONDS * 1000:g} ms (median {gap}); caught the twins unpadded, slow"
+    )
