@@ -49,10 +49,9 @@ build/tidy/%.ok: % $(HEADERS) .clang-tidy | configure-test
 	@clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics $(TIDY_FLAGS) $<
 	@mkdir -p $(@D) && touch $@
 
-# These include headers that the build generates, and find memalign in the SDK's stdlib.h.
-TIDIED_SGX := $(filter build/tidy/core/platform/sgx/%,$(TIDIED))
-$(TIDIED_SGX): | build-test
-$(TIDIED_SGX): TIDY_FLAGS := --extra-arg=-isystem$(SGX_SDK)/include --extra-arg=-includemalloc.h
+# The SDK's C++ library reads its own configuration only under GCC.
+build/tidy/core/platform/sgx/trusted/%.ok: TIDY_FLAGS := --extra-arg=-include__sgx \
+  --extra-arg=-D_LIBCPP_DISABLE_AVAILABILITY
 
 format: .venv/test.ok
 	$(BIN)/ruff check --select I --fix .

@@ -13,7 +13,8 @@ _STEP = 512
 
 def sign(tool: str, key: str, config: str, enclave: Path, out: Path) -> None:
     whole = out.with_suffix(".signed")
-    command = [tool, "sign", "-key", key, "-config", config, "-enclave", enclave, "-out", whole]
+    command = [tool, "sign", "-key", key, "-config", config]
+    command += ["-enclave", str(enclave), "-out", str(whole)]
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode:
         sys.exit(f"{run.stdout}Cannot sign with {key}, which must be RSA-3072 with exponent 3.")
