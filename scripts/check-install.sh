@@ -18,6 +18,8 @@ check() {
   venv/bin/pip install --quiet --disable-pip-version-check --no-compile "$1"
   venv/bin/python -c 'from pyteems import _core; assert _core.available_crypto() == ["openssl"]'
   venv/bin/teems short-test
+  # These need the audit driver with its symbols and lines, and the source.
+  venv/bin/teems audit --only masks --only released
   # These two read the data files of the package.
   venv/bin/teems repro --dry-run
   venv/bin/teems plot --paper

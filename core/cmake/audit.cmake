@@ -12,5 +12,6 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_6
   target_compile_options(audit_driver PRIVATE -O1 ${line_tables})
   target_link_libraries(audit_driver PRIVATE teems_swarm)
   target_link_options(audit_driver PRIVATE -pie LINKER:-z,noexecstack)
-  install(TARGETS audit_driver RUNTIME DESTINATION pyteems/_audit)
+  # Not as a target, which a wheel would strip of the symbols and lines that the audit reads.
+  install(PROGRAMS $<TARGET_FILE:audit_driver> DESTINATION pyteems/_audit)
 endif()
