@@ -85,6 +85,8 @@ class Manifest:
             return cls(params, tuple(_read_server(i, table) for i, table in enumerate(tables)))
         except ValueError as error:
             raise InputError(f"{source} is not a usable manifest: {error}") from None
+        except RecursionError:
+            raise InputError(f"{source} is not a usable manifest: it nests too deeply") from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -56,7 +56,8 @@ Status Enclave::on_link(uint32_t link, const Call& call) {
       [&](Server& server) { return is_link(server, link) ? call(server) : Status::bad_argument; });
 }
 
-Status Enclave::open(const Config& config, ConstBytes state) {
+Status Enclave::open(const Config& asked, ConstBytes state) {
+  const auto config = copy_in<Config>(bytes_of(asked).data());
   return alone([&] {
     if (server_) return Status::out_of_order;
     if (fault_of(config.params) != nullptr || config.server >= config.params.servers ||

@@ -18,7 +18,7 @@ class Enclave final : public Ecalls {
   Enclave& operator=(const Enclave&) = delete;
   ~Enclave() override;
 
-  Status open(const Config& config, ConstBytes state) override;
+  Status open(const Config& asked, ConstBytes state) override;
   Status report(ConstBytes target, Bytes out, size_t& written) override;
   Status pin(ConstBytes keys) override;
   Status reset_link(uint32_t link, bool connected) override;

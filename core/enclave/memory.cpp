@@ -63,6 +63,7 @@ Memory lay_out(const Plan& plan, Arena& arena) {
   memory.credentials = arena.take<Credential>(plan.max_clients);
   memory.grants = arena.take<Grant>(plan.max_clients * plan.client_grants);
   memory.durable_bytes = arena.used();
+  arena.guard();
 
   memory.manifest_keys = arena.take<crypto::Key>(params.servers);
   memory.hellos = arena.take<Hello>(params.servers + 1);

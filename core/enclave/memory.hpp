@@ -5,6 +5,10 @@
 #include "enclave/plan.hpp"
 #include "oblivious/oblivious.hpp"
 
+#ifdef TEEMS_RED_ZONES
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace teems {
 
 // With a null base it only measures, so that the plan and the enclave cannot disagree.
@@ -16,15 +20,23 @@ class Arena {
   std::span<T> take(size_t count) {
     const size_t start = used_;
     used_ += round_up(count * sizeof(T), 64);
+#ifdef TEEMS_RED_ZONES
+    if (guarded_) used_ += 256;
+    const size_t end = start + count * sizeof(T);
+    if (guarded_ && base_ != nullptr) ASAN_POISON_MEMORY_REGION(base_ + end, used_ - end);
+#endif
     if (base_ == nullptr) return {};
     return {reinterpret_cast<T*>(base_ + start), count};
   }
 
   [[nodiscard]] size_t used() const { return used_; }
+  // In the fuzzers' build, each later table gets a gap behind it that AddressSanitizer watches.
+  void guard() { guarded_ = true; }
 
  private:
   uint8_t* base_;
   size_t used_ = 0;
+  bool guarded_ = false;
 };
 
 struct Incarnation {

@@ -85,7 +85,8 @@ Status restore_state(Server& server, ConstBytes sealed) {
 
   // Native sealing keeps no one out, so even an authentic state is checked before it is an index.
   const Chronicle& chronicle = *server.memory.chronicle;
-  if (chronicle.incarnations == 0 || chronicle.incarnations > chronicle.history.size()) {
+  if (chronicle.incarnations == 0 || chronicle.incarnations > chronicle.history.size() ||
+      chronicle.epoch != header.epoch || chronicle.epoch >= kLow48) {
     return Status::bad_state;
   }
   for (Account& account : server.memory.accounts.first(server.home_clients)) {

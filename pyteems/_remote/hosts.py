@@ -41,7 +41,7 @@ def read_hosts(given: Hosts) -> list[SshHost]:
         text = read_text(path)
         try:
             return _checked(_from_toml(tomllib.loads(text)))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{path} is not valid TOML: {error}; {_LAYOUT}") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

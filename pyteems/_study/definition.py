@@ -112,7 +112,7 @@ class _SweepFile:
         """Each grid, with the top-level values filled in, and the repeats."""
         try:
             outline = _Outline.model_validate(self._by_name(tomllib.loads(self._text), 0))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(
                 f"{self._path} is not valid TOML: {error}. Give each key once, with straight "
                 'quotes around words and ranges, as in channel = "id" or clients = "2^15..2^20"'
