@@ -13,18 +13,42 @@ UNPARSABLE := $(if $(SGX_SDK),,core/platform/sgx/%)
 TIDIED := $(patsubst %,build/tidy/%.ok,$(filter-out $(UNPARSABLE),$(SOURCES)))
 
 .PHONY: run test lint lint-python lint-format lint-types lint-tidy test-core test-python format \
-  check-install clean
+  check-install clean build-sanitized test-sanitized fuzz
 
 run: build-run
 	@$(BIN)/teems short-test
 
 # The linters fill the cores that the compiler leaves idle; pytest then has them all to itself.
 test:
-	@$(MAKE) -j$(JOBS) --keep-going --output-sync=target test-core lint
+	@$(MAKE) -j$(JOBS) --keep-going --output-sync=target test-core test-sanitized lint
 	@$(MAKE) test-python
 
 test-core: build-test
 	build/test/core_tests --gtest_brief=1
+	build/test/hostile_tests --gtest_brief=1
+
+# docs/testing.md describes the next three.
+FUZZERS := parsers ecalls
+FUZZ_SECONDS ?= 600
+FUZZ_FLAGS := -len_control=0 -max_len=1024 -timeout=120 -artifact_prefix=build/fuzz/
+test-sanitized fuzz: export ASAN_OPTIONS := quarantine_size_mb=16:malloc_context_size=4
+
+build-sanitized: system-test
+	@cmake -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++
+	@cmake --build build/fuzz --parallel $(JOBS)
+
+test-sanitized: build-sanitized
+	for name in $(FUZZERS); do \
+	  build/fuzz/fuzz_$$name $(FUZZ_FLAGS) -seed=1 -runs=600 -verbosity=0 || exit; done
+	build/fuzz/threads
+
+fuzz: build-test build-sanitized
+	SEEDS=10000 build/test/hostile_tests --gtest_filter='HostileFleet.*'
+	ROUNDS=20000 $(BIN)/pytest tests/fuzz
+	build/fuzz/threads large
+	for name in $(FUZZERS); do mkdir -p build/fuzz/corpus-$$name && \
+	  build/fuzz/fuzz_$$name $(FUZZ_FLAGS) -max_total_time=$(FUZZ_SECONDS) \
+	    build/fuzz/corpus-$$name || exit; done
 
 test-python: build-test
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations 10

@@ -1,0 +1,156 @@
+"""Mutates what others send to the Python side. Only a named error may come of it."""
+
+import contextlib
+import copy
+import hashlib
+import os
+import random
+import struct
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from noise.connection import Keypair, NoiseConnection
+
+from pyteems import _wire
+from pyteems._client import packets
+from pyteems._client.address import Address
+from pyteems._client.conversation import Conversation
+from pyteems._client.envelope import Envelope
+from pyteems._client.layout import mail_bytes, read_mail
+from pyteems._client.session import Delivery, Mailbox, Session
+from pyteems._errors import TeemsError
+from pyteems._invitation import Invitation
+from pyteems._manifest import Evidence, Manifest, ServerEntry
+from pyteems._params import Params
+from pyteems._spelling import spell
+
+ROUNDS = int(os.environ.get("ROUNDS", "300"))
+PARAMS = Params(clients=4, servers=1, backlog=2)
+SECRET = bytes(range(32))
+KEY = X25519PrivateKey.from_private_bytes(SECRET).public_key().public_bytes_raw()
+ADDRESS = Address(1, 2, KEY, b"name")
+MANIFEST = Manifest(PARAMS, (ServerEntry("localhost", 7, KEY, Evidence("sgx", b"quote")),))
+SPLINTERS = [
+    *(bytes([byte]) * count for byte in b"\x00\xff" for count in (1, 4, 8, 32)),
+    *b"-1 1.5 true nan 1979-05-27 [] {} [[servers]] \" '' \\u001b \n ../ \xc3\xa9".split(b" "),
+    b"9" * 5000,
+    b"[" * 5000,
+]
+
+
+def mutate(dice, data):
+    data = bytearray(data)
+    for _ in range(dice.choice([0, 1, 1, 1, 2, 4])):
+        at = dice.randrange(len(data) + 1)
+        splinter = dice.choice(SPLINTERS)
+        match dice.randrange(6):
+            case 0:
+                data[at : at + 1] = dice.randbytes(1)
+            case 1:
+                data[at : at + len(splinter)] = splinter
+            case 2:
+                data[at:at] = data[dice.randrange(at + 1) : at]
+            case 3:
+                del data[at : at + dice.choice([1, 8, len(data)])]
+            case 4 if (start := data.find(b"= ", at)) >= 0:
+                data[start + 2 : data.find(b"\n", start)] = splinter
+            case _ if at < len(data):
+                data[at] ^= 1 << dice.randrange(8)
+    return bytes(data)
+
+
+def sometimes_mutate(dice, data):
+    return mutate(dice, data) if dice.randrange(8) == 0 else data
+
+
+def manifest(dice):
+    read = Manifest.loads(mutate(dice, MANIFEST.dumps().encode()).decode(errors="replace"))
+    assert Manifest.loads(read.dumps()) == read
+    return len(read.digest) == 32
+
+
+def address(dice):
+    value = dice.choice([ADDRESS, Invitation(3, bytes(16))])
+    with contextlib.suppress(TeemsError):
+        assert value.parse(mutate(dice, str(value).encode()).decode(errors="replace")) == value
+    # Anyone can compute a checksum.
+    forged = Address.parse(spell("teems", mutate(dice, bytes(ADDRESS))))
+    return packets.pair_keys(SECRET, ADDRESS, forged)
+
+
+def wire_session(dice):
+    """Plays a server that has the true key, and mutates both under and over the cipher."""
+    session = Session(PARAMS, MANIFEST.digest, KEY, Invitation(1, bytes(16)))
+    server = NoiseConnection.from_name(b"Noise_NK_25519_AESGCM_SHA256")
+    server.set_as_responder()
+    server.set_prologue(MANIFEST.digest)
+    server.set_keypair_from_private_bytes(Keypair.STATIC, SECRET)
+    server.start_handshake()
+    server.read_message(session.take_output()[_wire.FRAME.size :])
+
+    def send(kind, payload):
+        session.receive(
+            sometimes_mutate(dice, _wire.FRAME.pack(1, kind, 0, len(payload)) + payload)
+        )
+        event = session.next_event()
+        delivery = event.delivery if isinstance(event, Mailbox) else event
+        if isinstance(delivery, Delivery):
+            read_mail(PARAMS, delivery.plain, delivery.folded)
+        return event
+
+    def seal(named, nonce, folded, header=None):
+        plain = sometimes_mutate(dice, dice.randbytes(mail_bytes(PARAMS, folded)))
+        return AESGCM(hashlib.sha256(named).digest()[:16]).encrypt(nonce, plain, header)
+
+    send(_wire.Kind.handshake, bytes(server.write_message()))
+    for plain in (_wire.REPLY.pack(0, 1, 1, 5), bytes(_wire.CREDENTIAL.size)):
+        send(_wire.Kind.control, server.encrypt(sometimes_mutate(dice, plain)))
+    header = _wire.PARCEL.pack(1, dice.randrange(2), 0, 0, 1, 4, 0)
+    sealed = seal(b"P" + bytes(24), struct.pack("<IQ", 2, 0), dice.randrange(2), header)
+    send(_wire.Kind.parcel, header + sealed)
+    named = b"S" + bytes(16) + server.get_handshake_hash()
+    sealed = seal(named, struct.pack("<IQ", 1, 5), folded=False)
+    return send(_wire.Kind.mailboxes, _wire.BATCH.pack(5, 0, 1) + sealed)
+
+
+def end_to_end(dice):
+    """Plays a contact, who has the pair's keys, and mutates at each layer."""
+    ours, theirs = (Conversation("name", ADDRESS, KEY, KEY, lane=0) for _ in range(2))
+    hello = packets.Hello(0, bytes(32), sometimes_mutate(dice, theirs.ratchet.own_keys))
+    body = sometimes_mutate(dice, hello.seal(KEY, ADDRESS))
+    if packets.Hello.claimed_sender(body) and (hello := packets.Hello.open(KEY, body)):
+        ours.receive_hello(hello, 1)
+        ours.write(b"early", ADDRESS)
+
+    ratchet = copy.copy(theirs.ratchet)
+    ratchet.peer_keys = ours.ratchet.own_keys
+    for envelope in (Envelope(b"text"), Envelope(b"contents", "file.txt")):
+        record = ratchet.encrypt(mutate(dice, bytes(envelope)), leads=True)
+        theirs.stream.write(sometimes_mutate(dice, record)[: 2**16 - 1])
+    plain = bytes(packets._PACKET.size) + sometimes_mutate(dice, theirs.stream.unacked)
+    body = packets._seal(KEY, b"\x00\x01", sometimes_mutate(dice, plain))
+    packet = packets.Packet.open(KEY, sometimes_mutate(dice, body))
+    pieces = ours.receive(packet) if packet else []
+    for piece in pieces:
+        with contextlib.suppress(ValueError):  # The clerk begins the conversation again.
+            if Envelope.size_from(piece) == len(piece):
+                name = Envelope.from_bytes(piece).file_name
+                assert not name.startswith(".")
+                assert not set(name) & set("/\\\0\n\x1b")
+    ours.write(b"reply", ADDRESS)
+    return pieces
+
+
+@pytest.mark.parametrize("target", [manifest, address, wire_session, end_to_end])
+def test_mutated_input_is_read_or_refused(target):
+    reached_the_end = 0
+    for seed in range(ROUNDS):
+        try:
+            reached_the_end += bool(target(random.Random(seed)))
+        except TeemsError:
+            pass
+        except BaseException as error:
+            error.add_note(f"the seed was {seed}")
+            raise
+    assert ROUNDS // 20 < reached_the_end < ROUNDS

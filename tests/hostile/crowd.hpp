@@ -1,0 +1,38 @@
+// Clients who share every address, token and frame that any of them saw, in any fork.
+#pragma once
+
+#include "model.hpp"
+
+namespace teems::hostile {
+
+// The clients of one running fleet.
+struct Attendance {
+  std::map<uint32_t, Session> sessions;  // Those that are owed a mailbox.
+  std::map<uint32_t, Credential> present;
+  std::map<uint32_t, Buffer> included;
+};
+
+class Crowd {
+ public:
+  Crowd(World& world, const Plan& plan) : dice_(world.dice), plan_(plan), params_(plan.params) {}
+
+  // Connects the clients and uploads their bundles, well or badly.
+  void attend(Fleet& fleet, const History& history, Attendance& attendance);
+  void learn(const History& history);
+
+ private:
+  void connect(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id);
+  void upload(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id);
+  Buffer compose(const History& history, const Attendance& attendance, uint32_t id);
+  Address any_address(const Attendance& attendance);
+  std::pair<Token, Address> any_token(const Attendance& attendance, uint32_t id);
+
+  Dice& dice_;
+  const Plan& plan_;
+  const Params& params_;
+  std::vector<std::pair<uint32_t, Credential>> credentials_;
+  std::map<std::array<uint64_t, 4>, Lease> tokens_;
+  std::vector<Buffer> frames_;
+};
+
+}  // namespace teems::hostile

@@ -1,0 +1,128 @@
+// The host's side of a fleet in one process, and a client's side of a link.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "enclave/enclave.hpp"
+#include "world.hpp"
+
+namespace teems::hostile {
+
+// One running copy of one server.
+class Node {
+ public:
+  Node(World& world, const Params& params, uint32_t index, ConstBytes state = {},
+       Doorbell* doorbell = nullptr);
+
+  Progress progress();
+  Stage stage() { return progress().stage; }
+  Buffer public_key();
+  Buffer drain(uint32_t link);
+  // Takes from `bytes` what the enclave consumes.
+  Status feed(uint32_t link, Buffer& bytes);
+  // Empty if the enclave refuses.
+  Buffer seal(Sealable what, ConstBytes in = {});
+
+  World& world;
+  const Plan plan;
+  const uint32_t index;
+  SeededPlatform platform;
+  Enclave enclave{platform};
+  Status opened;
+  uint32_t next_link;
+};
+
+class Fleet {
+ public:
+  // Opens the servers, anew or from `states`, and notes their keys.
+  Fleet(World& world, const Params& params, const std::vector<Buffer>& states = {},
+        Doorbell* doorbell = nullptr);
+
+  Node& node(size_t index) { return *nodes[index]; }
+  Node& home_of(size_t client) { return node(client % nodes.size()); }
+
+  // Each of these returns the first status that is not ok.
+  Status link();
+  Status start();
+  Status carry(uint32_t sender, uint32_t receiver);
+  // Every server that is not at `hold` closes its batch or works, and then all frames cross.
+  Status step(Stage hold = Stage::unopened);
+  Status run_to(Stage stage);
+
+  std::vector<std::unique_ptr<Node>> nodes;
+  Buffer keys;
+  std::vector<Buffer> states;   // Of the last epoch that was stored, as is the next.
+  std::vector<Buffer> parcels;  // For each server.
+  std::function<void(uint32_t sender, uint32_t receiver, Buffer& frames)> tamper;
+
+ private:
+  std::vector<Buffer> in_flight_;
+};
+
+struct Mailbox {
+  uint64_t epoch;
+  uint32_t client;
+  Buffer plain;
+};
+
+// A client's link, which may carry several ids.
+class Session {
+ public:
+  // Shakes hands, and leaves `shaken` false if that fails.
+  Session(Node& node, ConstBytes keys);
+
+  // Empty if the server does not answer.
+  std::optional<Answer> ask(const Request& request);
+  std::optional<Answer> enrol(uint32_t id, uint32_t count = 1);
+  std::optional<Answer> attach(uint32_t id, const Credential& credential);
+
+  // A frame that holds one bundle.
+  Buffer seal_bundle(ConstBytes plain, uint64_t epoch, uint32_t offset = 0);
+  Status send(Buffer frames) { return node->feed(link, frames); }
+  // Leaves out those that fail to open.
+  std::vector<Mailbox> open_mailboxes(ConstBytes frames);
+  std::vector<Mailbox> collect() { return open_mailboxes(node->drain(link)); }
+
+  Node* node;
+  uint32_t link;
+  bool shaken = false;
+  Channel channel{};
+  Reply reply{};
+  std::vector<Credential> credentials;
+
+ private:
+  [[nodiscard]] SessionKey key_of(const Credential& credential) const;
+};
+
+// One link to each home server, on which all its clients are enrolled.
+std::vector<Session> enrol_everyone(Fleet& fleet);
+
+// A plain bundle, which starts as padding.
+class Bundle {
+ public:
+  explicit Bundle(const Plan& plan) : plain(plan.bundle_bytes - crypto::kTagBytes), plan_(&plan) {}
+
+  Bundle& grant(uint32_t holder, uint64_t tag, uint64_t slot, uint64_t phase, uint64_t last_epoch);
+  Bundle& spend(size_t slot, const Token& token);
+  // Token slots come first. The body may be longer than `length` says.
+  Bundle& write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes body, uint64_t length);
+
+  Buffer plain;
+
+ private:
+  const Plan* plan_;
+};
+
+inline void append(Buffer& to, ConstBytes bytes) {
+  to.insert(to.end(), bytes.begin(), bytes.end());
+}
+
+inline Buffer frame_of(Kind kind, ConstBytes body) {
+  Buffer frame;
+  append(frame, bytes_of(frame_header(kind, body.size())));
+  append(frame, body);
+  return frame;
+}
+
+}  // namespace teems::hostile
