@@ -16,7 +16,7 @@ from pyteems._service.settings import Berth, Settings
 # Below the ports that Linux gives to outgoing connections, which could take one between restarts.
 _LASTING_PORTS = range(20000, 32000)
 _PROCESS_BYTES = 64 * 2**20
-_REMOTE_FOLDER = "~/.local/share/pyteems/fleets"
+_REMOTE_FOLDER = "~/.pyteems/fleets"
 
 
 @dataclass(frozen=True)

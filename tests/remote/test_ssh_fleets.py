@@ -114,6 +114,21 @@ def test_a_killed_controller_leaves_nothing_running_and_spares_a_bystander(lab):
     assert bystander.poll() is None
 
 
+def test_a_service_keeps_its_stores_on_the_hosts_and_reopens_them(lab):
+    serve = ("serve", "--dir", "fleet", "--clients", 4, "--epoch-ms", 50)
+    for user in ("alice", "bob"):
+        entered, controller = lab.start_teems(*serve, "--hosts", "a,b")
+        assert any("Serving" in line for line in entered.stderr)
+        manifest = ("--manifest", "fleet/manifest.toml", "--insecure-no-attestation")
+        lab.teems("user", "create", "--home", user, *manifest)
+        lab.teems("user", "sync", "--home", "alice", "--epochs", 1)
+        controller.terminate()
+        assert entered.communicate()[1].endswith("Stopped.\n")
+    assert list(lab.hosts["b"].home.rglob("server-1.sqlite"))
+    assert "has its store on a" in lab.teems(*serve, check=False).stderr
+    nothing_runs(*lab.hosts.values())
+
+
 def test_ctrl_c_stops_every_host(lab):
     entered, controller = start_measuring(lab, *ENDLESS, "--hosts", "a,b,c")
     controller.send_signal(signal.SIGINT)
