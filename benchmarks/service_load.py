@@ -62,6 +62,7 @@ class Crowd:
     def _connect(self) -> None:
         server = self.manifest.servers[self.connections % self.params.servers]
         connection = socket.create_connection((server.host, server.port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         session = Session(self.params, self.manifest.digest, server.key, Invitation(ANY_ID, b""))
         connection.sendall(session.take_output())
         self.selector.register(connection, selectors.EVENT_READ, (connection, session, []))

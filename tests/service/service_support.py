@@ -79,6 +79,8 @@ class User:
     def connect(self):
         server = self.manifest.servers[self.home]
         self.socket = socket.create_connection((server.host, server.port), PATIENCE_SECONDS)
+        # Or a bundle that waits for an acknowledgement makes every later one an epoch late.
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.session = Session(self.params, self.manifest.digest, server.key, self.who)
         self.parcels, self.mail = [], []
         self.who = self._next(Joined).credentials

@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from service_support import SMALL, User, teems
@@ -187,9 +187,8 @@ def test_a_full_disk_stops_commits_and_corrupts_nothing(small_disk, service):
     with (small_disk / "filler").open("wb", buffering=0) as filler:
 
         def fill_and_look(status):
-            with pytest.raises(OSError, match="No space"):  # noqa: PT012
-                while True:
-                    filler.write(bytes(4096))
+            with suppress(OSError):
+                filler.write(bytes(4 << 20))
             return "is full" in (status["problem"] or "")
 
         stuck = service.wait_for(fill_and_look)

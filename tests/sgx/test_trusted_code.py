@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave")
 NATIVE_ONLY = "openssl_suite.cpp"
+FUZZERS_ONLY = "#ifdef TEEMS_RED_ZONES\n#include <sanitizer/asan_interface.h>\n#endif"
 
 # Each is known to work with the SDK's cut-down libraries.
 HEADERS = {
@@ -35,6 +36,7 @@ def run(*command, **options):
 
 
 def foreign_headers(source):
+    source = source.replace(FUZZERS_ONLY, "")
     return [
         name
         for name in re.findall(r'^\s*#\s*include\s*[<"](.+)[>"]', source, re.MULTILINE)
