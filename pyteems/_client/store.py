@@ -20,6 +20,8 @@ from pyteems._errors import TeemsError
 MAX_REQUESTS = 256
 _LOCK_SECONDS = 60
 _CHECKPOINT_PAGES = 64
+_STREAM_COLUMNS = [field.name for field in fields(Stream)]
+_RATCHET_COLUMNS = [field.name for field in fields(Ratchet)]
 
 
 @dataclass(frozen=True)
@@ -238,7 +240,7 @@ def columns(conversation: Conversation) -> dict[str, object]:
 
 
 def _conversation(row: dict[str, Any]) -> Conversation:
-    stream = Stream(**{field.name: row.pop(field.name) for field in fields(Stream)})
-    ratchet = Ratchet(**{field.name: row.pop(field.name) for field in fields(Ratchet)})
+    stream = Stream(**{name: row.pop(name) for name in _STREAM_COLUMNS})
+    ratchet = Ratchet(**{name: row.pop(name) for name in _RATCHET_COLUMNS})
     row["address"] = Address.from_bytes(row["address"])
     return Conversation(**row, stream=stream, ratchet=ratchet)

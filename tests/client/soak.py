@@ -154,7 +154,7 @@ def run(folder, clients, messages, kills, servers, epoch_ms, seed, **fleet_optio
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    defaults = {"clients": 50, "messages": 5000, "kills": 100, "servers": 2, "epoch-ms": 250}
+    defaults = {"clients": 50, "messages": 5000, "kills": 100, "servers": 2, "epoch-ms": 500}
     for name, default in (defaults | {"seed": 0}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
