@@ -1,6 +1,7 @@
 #include "oblivious/engine.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "oblivious/tiling.hpp"
 
@@ -14,7 +15,15 @@ constexpr unsigned kLargeTile = 22;
 constexpr unsigned kCollisionDistance = 16;
 constexpr unsigned kLeastSharedTile = 16;  // Less work than this is not worth a thread.
 
+constexpr size_t kLine = 64;
+constexpr size_t kWidestPanelRow = 1024;
+
 size_t bits_touched_by_rows(const Step& step) { return size_t{step.layers} << step.shift; }
+
+// A step on the lowest digit of panels also permutes the lanes of all eight.
+size_t bits_touched_by_panels(const Step& step) {
+  return step.shift == 0 ? 7 : bits_touched_by_rows(step);
+}
 
 // A chunk spans its whole digit and eight groups.
 size_t bits_touched_by_keys(const Step& step) {
@@ -73,11 +82,102 @@ Skew skew_for(size_t count, unsigned bits) {
 }
 
 // Paced to end with the present tile's last step.
-Lookahead lookahead_to(Tile tile, size_t steps) {
+Lookahead lookahead_to(Tile tile, size_t steps, size_t most_pieces) {
   size_t higher_bits = tile.bits;
   for (unsigned i = 0; i < kDigitBits; i++) higher_bits &= higher_bits - 1;
-  const size_t pieces = std::min<size_t>(3, (kGroupItems + steps - 1) / steps);
+  const size_t pieces = std::min(most_pieces, (kGroupItems + steps - 1) / steps);
   return {tile, 0, tile.bits ^ higher_bits, pieces * kGroupItems};
+}
+
+// How items, which are rows or panels, meet the caches. Only the first `movable` can be skewed.
+struct Layout {
+  Layout(const Machine& machine, const Network& network, size_t width, size_t movable,
+         size_t (*touched)(const Step&))
+      : tiling(tiling_for(machine, network.count(), width, touched)),
+        skew(worth_skewing(network, tiling) ? skew_for(movable, tiling.medium.most_bits - 2)
+                                            : no_skew()) {
+    if (skew.count != 0) return;
+    tiling.medium.colliding = colliding_bits(width);
+    // Without the skew, only long pieces come from memory at full speed.
+    tiling.large.required = (size_t{1} << (tiling.large.most_bits / 2 - 2)) - 1;
+  }
+  Tiling tiling;
+  Skew skew;
+};
+
+RowJob job_for(Rows rows, size_t rows_per_item, Numbering numbering, const SwitchWord* switches,
+               const Skew& skew) {
+  const size_t width = rows.width * rows_per_item;
+  const size_t count = (rows.count + rows_per_item - 1) / rows_per_item;
+  const auto stride = static_cast<ptrdiff_t>(width);
+  if (numbering == Numbering::from_first_row) {
+    return {rows.data, stride, width, count, switches, &skew};
+  }
+  return {rows.data + rows.count * rows.width - width, -stride, width, count, switches, &skew};
+}
+
+void move_single_rows(const Machine& machine, const Network& network, const SwitchWord* switches,
+                      Rows rows, Numbering numbering) {
+  const Kernels& kernels = kernels_for(machine.simd);
+  const Layout layout(machine, network, rows.width, rows.count, bits_touched_by_rows);
+  const RowJob job = job_for(rows, 1, numbering, switches, layout.skew);
+  const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
+    const auto steps = medium.pass().steps;
+    Lookahead ahead = next != nullptr ? lookahead_to(*next, steps.size(), 3) : Lookahead{};
+    if (&steps.front() == &network.steps().front()) kernels.skew_rows(job, tile);
+    medium.walk(tile, job.count,
+                [&](const Step& step, Tile small) { kernels.step_rows(job, step, small, ahead); });
+    if (&steps.back() == &network.steps().back()) kernels.skew_rows(job, tile);
+  };
+  sweep(*machine.workers, network, layout.tiling, visit);
+}
+
+void move_panels(const Machine& machine, const Network& of_rows, const SwitchWord* switches,
+                 Rows rows, Numbering numbering) {
+  const Kernels& kernels = kernels_for(machine.simd);
+  const Network network = of_rows.of_panels();
+  const size_t panel_bytes = kGroupItems * rows.width;
+  const bool forwards = numbering == Numbering::from_first_row;
+  // Many passes repay two more, which slide the rows onto cache lines and back.
+  const size_t slide = forwards && network.steps().size() > 12
+                           ? (0 - reinterpret_cast<uintptr_t>(rows.data)) % kLine
+                           : 0;
+  const size_t in_place = (rows.count - (slide != 0 ? 1 : 0)) / kGroupItems;
+  const Layout layout(machine, network, panel_bytes, in_place, bits_touched_by_panels);
+
+  alignas(kLine) std::array<uint8_t, kGroupItems * kWidestPanelRow> last_panel;
+  const size_t last_bytes = rows.count * rows.width - in_place * panel_bytes;
+  uint8_t* const last_rows = rows.data + (forwards ? in_place * panel_bytes : 0);
+  uint8_t* const last_copy = last_panel.data() + (forwards ? 0 : panel_bytes - last_bytes);
+  std::memset(last_panel.data(), 0, panel_bytes);
+  std::memcpy(last_copy, last_rows, last_bytes);
+  if (slide != 0) std::memmove(rows.data + slide, rows.data, in_place * panel_bytes);
+
+  const PanelJob job{job_for({rows.data + slide, rows.count, rows.width}, kGroupItems, numbering,
+                             switches, layout.skew),
+                     rows.count, in_place, last_panel.data()};
+  const Step* const first_steps = of_rows.steps().data();
+  size_t first_step_count = 0;
+  while (first_steps[first_step_count].shift == 0) first_step_count++;
+  const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
+    const auto steps = medium.pass().steps;
+    Lookahead ahead = next != nullptr ? lookahead_to(*next, steps.size(), 4) : Lookahead{};
+    if (&steps.front() == &network.steps().front()) {
+      kernels.panels->make(job, first_steps, first_step_count, tile);
+      kernels.skew_rows(job.panels, tile);
+    }
+    medium.walk(tile, network.count(), [&](const Step& step, Tile small) {
+      kernels.panels->step(job, step, small, ahead);
+    });
+    if (&steps.back() == &network.steps().back()) {
+      kernels.panels->unmake(job, tile);
+      kernels.skew_rows(job.panels, tile);
+    }
+  };
+  sweep(*machine.workers, network, layout.tiling, visit);
+
+  if (slide != 0) std::memmove(rows.data, rows.data + slide, in_place * panel_bytes);
+  std::memcpy(last_rows, last_copy, last_bytes);
 }
 
 }  // namespace
@@ -113,31 +213,10 @@ void sort_keys(const Machine& machine, Keys keys) {
 void move_rows(const Machine& machine, const Network& network, const SwitchWord* switches,
                Rows rows, Numbering numbering) {
   if (network.steps().empty()) return;
-  const Kernels& kernels = kernels_for(machine.simd);
-  Tiling tiling = tiling_for(machine, rows.count, rows.width, bits_touched_by_rows);
-  const Skew skew = worth_skewing(network, tiling)
-                        ? skew_for(rows.count, tiling.medium.most_bits - 2)
-                        : no_skew();
-  if (skew.count == 0) {
-    tiling.medium.colliding = colliding_bits(rows.width);
-    // Without the skew, only long pieces come from memory at full speed.
-    tiling.large.required = (size_t{1} << (tiling.large.most_bits / 2 - 2)) - 1;
-  }
-  const auto width = static_cast<ptrdiff_t>(rows.width);
-  RowJob job{rows.data, width, rows.width, rows.count, switches, &skew};
-  if (numbering == Numbering::from_last_row) {
-    job.first += (rows.count - 1) * rows.width;
-    job.stride = -width;
-  }
-  const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
-    const auto steps = medium.pass().steps;
-    Lookahead ahead = next != nullptr ? lookahead_to(*next, steps.size()) : Lookahead{};
-    if (&steps.front() == &network.steps().front()) kernels.skew_rows(job, tile);
-    medium.walk(tile, job.count,
-                [&](const Step& step, Tile small) { kernels.step_rows(job, step, small, ahead); });
-    if (&steps.back() == &network.steps().back()) kernels.skew_rows(job, tile);
-  };
-  sweep(*machine.workers, network, tiling, visit);
+  const bool in_panels = kernels_for(machine.simd).panels != nullptr &&
+                         rows.count >= kGroupItems * kGroupItems && rows.width % kLine == 0 &&
+                         rows.width <= kWidestPanelRow;
+  (in_panels ? move_panels : move_single_rows)(machine, network, switches, rows, numbering);
 }
 
 }  // namespace teems::oblivious

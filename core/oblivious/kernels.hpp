@@ -51,12 +51,27 @@ struct RowJob {
   const Skew* skew;
 };
 
+// The same rows, eight to a panel; see panel_kernel.hpp.
+struct PanelJob {
+  RowJob panels;
+  size_t rows;
+  size_t in_place;      // How many panels stay in the array.
+  uint8_t* last_panel;  // A copy of the other rows, which are at most eight.
+};
+
 // The tile that a thread needs next, which is fetched bit by bit during work on the present one.
 struct Lookahead {
   Tile tile;
   size_t offset;
   size_t piece_bits;      // The tile's lowest three.
   size_t rows_per_batch;  // At most 24; 0 once all is fetched.
+};
+
+struct PanelKernels {
+  // Also takes the rows through the network's first steps, which are on the lowest digit.
+  void (*make)(const PanelJob& job, const Step* steps, size_t step_count, Tile tile);
+  void (*step)(const PanelJob& job, const Step& step, Tile tile, Lookahead& lookahead);
+  void (*unmake)(const PanelJob& job, Tile tile);
 };
 
 struct Kernels {
@@ -66,6 +81,7 @@ struct Kernels {
   // Moves a tile of consecutive rows to their skewed places, or back.
   void (*skew_rows)(const RowJob& job, Tile tile);
   void (*exchange)(uint8_t* a, uint8_t* b, size_t bytes);
+  const PanelKernels* panels;  // Null without vectors of eight lanes.
 };
 
 extern const Kernels kPortableKernels;

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #include "oblivious/key_kernel.hpp"
+#include "oblivious/panel_kernel.hpp"
 #include "oblivious/row_kernel.hpp"
 
 namespace teems::oblivious {
@@ -78,6 +79,13 @@ struct Avx2 {
   static TEEMS_INLINE Vector recall(Words words, unsigned bit) { return has_bit(words, bit); }
 };
 
+// Fills each 32-bit lane with one of its own bits.
+TEEMS_INLINE __m256i spread_bit(__m256i words, unsigned bit) {
+  __m256i mask = _mm256_srai_epi32(_mm256_slli_epi32(words, static_cast<int>(31 - bit)), 31);
+  TEEMS_PIN("+x", mask);
+  return mask;
+}
+
 class Slices32 {
  public:
   using Slice = __m256i;
@@ -87,10 +95,7 @@ class Slices32 {
     const Slice copies = _mm256_set1_epi32(static_cast<int>(word));
 #pragma GCC unroll 12
     for (unsigned bit = 0; bit < kGroupSwitches; bit++) {
-      if (!has_switch(rows, bit)) continue;
-      Slice mask = _mm256_srai_epi32(_mm256_slli_epi32(copies, static_cast<int>(31 - bit)), 31);
-      TEEMS_PIN("+x", mask);
-      masks_[bit] = mask;
+      if (has_switch(rows, bit)) masks_[bit] = spread_bit(copies, bit);
     }
   }
   static TEEMS_INLINE Slice load(const void* from) {
@@ -106,10 +111,54 @@ class Slices32 {
   Slice masks_[kGroupSwitches];
 };
 
+class Lanes32 {
+ public:
+  using Vector = __m256i;
+
+  TEEMS_INLINE Lanes32(const SwitchWord* words, unsigned first_pair, unsigned items) {
+    const Vector shifted = _mm256_srl_epi32(
+        _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(words))),
+        _mm_cvtsi32_si128(static_cast<int>(first_pair)));
+#pragma GCC unroll 12
+    for (unsigned bit = 0; bit < kGroupSwitches; bit++) {
+      if (has_switch(items, bit)) masks_[bit] = spread_bit(shifted, bit);
+    }
+  }
+  static TEEMS_INLINE Vector load(const void* from) { return Slices32::load(from); }
+  static TEEMS_INLINE void store(void* to, Vector value) { Avx2::store(to, value); }
+  static TEEMS_INLINE Vector splat(unsigned value) {
+    return _mm256_set1_epi32(static_cast<int>(value));
+  }
+  // Two by two, four by four, and then the halves.
+  static TEEMS_INLINE void transpose(Vector* v) {
+    Vector pairs[kGroupItems];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kGroupItems; i += 2) {
+      pairs[i] = _mm256_unpacklo_epi32(v[i], v[i + 1]);
+      pairs[i + 1] = _mm256_unpackhi_epi32(v[i], v[i + 1]);
+    }
+    Avx2::transpose(pairs[0], pairs[2], pairs[4], pairs[6]);
+    Avx2::transpose(pairs[1], pairs[3], pairs[5], pairs[7]);
+    const Vector ordered[] = {pairs[0], pairs[2], pairs[1], pairs[3],
+                              pairs[4], pairs[6], pairs[5], pairs[7]};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kGroupItems; i++) v[i] = ordered[i];
+  }
+  static TEEMS_INLINE Vector permute(Vector value, Vector sources) {
+    return _mm256_permutevar8x32_epi32(value, sources);
+  }
+  TEEMS_INLINE void swap(unsigned bit, Vector& a, Vector& b) const {
+    Avx2::swap_lanes(masks_[bit], a, b);
+  }
+
+ private:
+  Vector masks_[kGroupSwitches];
+};
+
 }  // namespace
 
 const Kernels kAvx2Kernels = {step_keys<Avx2>, step_rows<Slices32>, skew_rows<Slices32>,
-                              exchange<Slices32>};
+                              exchange<Slices32>, &kPanelKernels<Lanes32>};
 
 }  // namespace teems::oblivious
 #endif

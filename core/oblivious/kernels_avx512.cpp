@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #include "oblivious/key_kernel.hpp"
+#include "oblivious/panel_kernel.hpp"
 #include "oblivious/row_kernel.hpp"
 
 namespace teems::oblivious {
@@ -19,6 +20,15 @@ TEEMS_INLINE __m128i add_where(__mmask8 mask, __m128i a, __m128i b) {
 TEEMS_INLINE __mmask8 equal_where(__mmask8 mask, __m512i a, __m512i b) {
   return _mm512_mask_cmpeq_epu64_mask(mask, a, b);
 }
+// MemorySanitizer may take the choice of a lane for an address.
+TEEMS_INLINE __m512i permute_lanes(__m512i value, __m512i sources) {
+  __m512i permuted = value;
+  for (int lane = 0; lane < 8; lane++) {
+    permuted = blend(_mm512_cmpeq_epi64_mask(sources, _mm512_set1_epi64(lane)), permuted,
+                     _mm512_set1_epi64(value[lane]));
+  }
+  return permuted;
+}
 #else
 TEEMS_INLINE __m512i blend(__mmask8 mask, __m512i a, __m512i b) {
   __m512i blended;
@@ -33,6 +43,11 @@ TEEMS_INLINE __mmask8 equal_where(__mmask8 mask, __m512i a, __m512i b) {
   __mmask8 equal = 0;
   asm("vpcmpeqq %3, %2, %0%{%1%}" : "=k"(equal) : "Yk"(mask), "v"(a), "v"(b));
   return equal;
+}
+TEEMS_INLINE __m512i permute_lanes(__m512i value, __m512i sources) {
+  __m512i permuted;
+  asm("vpermq %2, %1, %0" : "=v"(permuted) : "v"(sources), "v"(value));
+  return permuted;
 }
 #endif
 
@@ -130,10 +145,38 @@ class Slices64 {
   __m512i copies_;
 };
 
+// The masks wait in memory, from where they load faster than they could be made anew.
+class Lanes64 {
+ public:
+  using Vector = __m512i;
+
+  TEEMS_INLINE Lanes64(const SwitchWord* words, unsigned first_pair, unsigned items) {
+    const __m128i shifted =
+        _mm_srl_epi16(Avx512::load_words(words), _mm_cvtsi32_si128(static_cast<int>(first_pair)));
+#pragma GCC unroll 12
+    for (unsigned bit = 0; bit < kGroupSwitches; bit++) {
+      if (has_switch(items, bit)) masks_[bit] = Avx512::recall(shifted, bit);
+    }
+  }
+  static TEEMS_INLINE Vector load(const void* from) { return Avx512::load(from); }
+  static TEEMS_INLINE void store(void* to, Vector value) { Avx512::store(to, value); }
+  static TEEMS_INLINE Vector splat(unsigned value) { return Avx512::splat(value); }
+  static TEEMS_INLINE void transpose(Vector* vectors) { Avx512::groups_to_lanes(vectors); }
+  static TEEMS_INLINE Vector permute(Vector value, Vector sources) {
+    return permute_lanes(value, sources);
+  }
+  TEEMS_INLINE void swap(unsigned bit, Vector& a, Vector& b) const {
+    Avx512::swap_lanes(masks_[bit], a, b);
+  }
+
+ private:
+  volatile __mmask8 masks_[kGroupSwitches];
+};
+
 }  // namespace
 
 const Kernels kAvx512Kernels = {step_keys<Avx512>, step_rows<Slices64>, skew_rows<Slices64>,
-                                exchange<Slices64>};
+                                exchange<Slices64>, &kPanelKernels<Lanes64>};
 
 }  // namespace teems::oblivious
 #endif

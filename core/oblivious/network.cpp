@@ -21,7 +21,7 @@ void Network::add_layers_down(unsigned end_bit, unsigned lowest_bit, size_t turn
     const unsigned first_bit = std::max(shift, lowest_bit);
     const unsigned layers = (1U << (end_bit - shift)) - (1U << (first_bit - shift));
     steps_[size_++] = {words_, turn, static_cast<uint8_t>(shift), static_cast<uint8_t>(layers),
-                       false};
+                       false,  0};
     words_ += step_words(count_, shift);
     end_bit = first_bit;
     turn = 0;
@@ -58,7 +58,22 @@ Network Network::reversed() const {
   network.words_ = words_;
   for (size_t i = size_; i-- > 0;) {
     const Step& step = steps_[i];
-    network.steps_[network.size_++] = {step.first_word, 0, step.shift, step.layers, !step.upward};
+    network.steps_[network.size_++] = {step.first_word, 0, step.shift, step.layers,
+                                       !step.upward,    0};
+  }
+  return network;
+}
+
+Network Network::of_panels() const {
+  Network network((count_ + kGroupItems - 1) / kGroupItems);
+  network.words_ = words_;
+  for (const Step& step : steps()) {
+    if (step.shift != 0) {
+      Step& raised = network.steps_[network.size_++] = step;
+      raised.shift -= kDigitBits;
+    } else if (network.size_ != 0) {
+      network.steps_[network.size_ - 1].lowest_digit_word = step.first_word;
+    }
   }
   return network;
 }

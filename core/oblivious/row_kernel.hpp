@@ -127,14 +127,19 @@ void step_rows_by(const RowJob& shared_job, const Step& step, Tile tile, Lookahe
   } while (offset != 0);
 }
 
-template <class Slices>
-void step_rows(const RowJob& job, const Step& step, Tile tile, Lookahead& ahead) {
-  // Just above a power of two, most tiles have no row in the upper half of a layer.
+// Just above a power of two, most tiles have no row in the upper half of a layer.
+TEEMS_INLINE Tile occupied_part(Tile tile, size_t count) {
   while (tile.bits != 0) {
     const size_t top = size_t{1} << (63 - __builtin_clzll(tile.bits));
-    if ((tile.base | top) < job.count) break;
+    if ((tile.base | top) < count) break;
     tile.bits ^= top;
   }
+  return tile;
+}
+
+template <class Slices>
+void step_rows(const RowJob& job, const Step& step, Tile tile, Lookahead& ahead) {
+  tile = occupied_part(tile, job.count);
   const size_t layers = step.layers & (tile.bits >> step.shift);
   if (layers == 1) return step_rows_by<Slices, 2, false>(job, step, tile, ahead);
   if (layers == 3) {

@@ -36,6 +36,7 @@ _FLEET = Params(clients=6, servers=2, msg_size=80, backlog=2)
 _PAIRS: list[tuple[list[Word], list[Word]]] = [
     (epochs(_FLEET, "uniform", 2), epochs(_FLEET, "idle", 2)),
     (["routines", 20, 85, 1], ["routines", 20, 85, 1]),
+    (["routines", 67, 64, 1], ["routines", 67, 64, 1]),
     (["waksman", 9, 1], ["waksman", 9, 1]),
 ]
 

@@ -35,6 +35,8 @@ KERNELS: list[Word] = [
     *(word for count in (6, 12, 66, 150) for word in ("routines", count, 85, 1)),
     *("routines", 270, 2101, 1),  # Several tiles, which are skewed and fetched ahead.
     *("routines", 270, 2048, 3),  # Rows whose addresses collide in the cache.
+    *(word for count in (66, 150) for word in ("routines", count, 64, 1)),  # Rows in panels.
+    *("routines", 2058, 1024, 3),  # Panels in several tiles.
     *("routines", 66006, 1, 3),  # Keys in several tiles, and loops that are split.
     *("waksman", 67, 1),
     *("waksman", 1100, 3),

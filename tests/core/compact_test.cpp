@@ -56,6 +56,11 @@ TEST_P(Compaction, AnyLengthAndDensity) {
   }
 }
 
+TEST_P(Compaction, InPanelsOfAnyLength) {
+  for (size_t count = 60; count < 140; count++) check(draw(count, 50), 64);
+  for (const size_t count : kAwkwardCounts) check(draw(count, 60), 1024);
+}
+
 TEST_P(Compaction, AcrossManyTiles) {
   check(draw(16384, 50), 256);
   check(draw(20011, 70), 256);

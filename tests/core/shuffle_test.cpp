@@ -136,7 +136,10 @@ TEST_P(Shuffling, WaksmanSortsStably) {
     for (uint64_t& key : keys) key = ~(engine_() % (count / 3 + 1));
     revealed(keys, width, random_);
   };
-  for (const size_t count : kAwkwardCounts) check(count, 80);
+  for (const size_t count : kAwkwardCounts) {
+    check(count, 80);
+    check(count, 128);
+  }
   check(9001, 256);
 }
 

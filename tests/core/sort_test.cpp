@@ -73,6 +73,34 @@ TEST_P(Sorting, AcrossManyTiles) {
   check(70001, 1, 64, false);
 }
 
+TEST_P(Sorting, InPanelsOfAnyLength) {
+  for (size_t count = 60; count < 140; count++) check(count, 1, count % 2 == 0 ? 64 : 192, false);
+}
+
+// Long sorts slide such rows onto cache lines, and must not touch the bytes around them.
+TEST_P(Sorting, AtAnyAddress) {
+  for (const size_t count : {100, 1024, 2051, 4096}) {
+    for (const size_t offset : {1, 16, 48}) {
+      const size_t width = count == 2051 ? 1024 : 64;
+      std::vector<SecretWord> keys(count);
+      for (SecretWord& key : keys) key = draw();
+      const Machine machine = machine_for(count, width);
+      Memory switches(tape_bytes(count, 1));
+      Tape tape{switches.bytes()};
+      sort(machine, {keys}, tape);
+
+      Table aligned(count, width, engine_);
+      Memory memory(offset + count * width);
+      std::vector<uint8_t> expected(memory.bytes().data(), memory.bytes().data() + offset);
+      std::ranges::copy(aligned.before, memory.bytes().data() + offset);
+      replay(machine, tape, aligned.rows);
+      replay(machine, tape, {memory.bytes().data() + offset, count, width});
+      expected.insert(expected.end(), aligned.rows.data, aligned.rows.data + count * width);
+      ASSERT_TRUE(std::ranges::equal(memory.bytes(), expected)) << count << " at " << offset;
+    }
+  }
+}
+
 TEST_P(Sorting, MergesAnyRuns) {
   for (const size_t runs : {0, 1, 2, 3, 4, 6, 7, 13}) {
     for (const size_t run : {2, 63, 64, 65, 273}) check(runs * run, run, 48, (runs + run) % 2 == 0);
