@@ -47,10 +47,6 @@ install(TARGETS _core LIBRARY DESTINATION pyteems)
 include(cmake/audit.cmake)
 
 include(cmake/sgx.cmake)
-if(TARGET sgx_trusted)
-  # clang-tidy cannot parse the SDK's C++ library, so it reads these files with the host's flags.
-  set_target_properties(sgx_trusted PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-endif()
 
 if(TEEMS_TESTS)
   find_package(GTest REQUIRED)
