@@ -89,21 +89,37 @@ Lookahead lookahead_to(Tile tile, size_t steps, size_t most_pieces) {
   return {tile, 0, tile.bits ^ higher_bits, pieces * kGroupItems};
 }
 
-// How items, which are rows or panels, meet the caches. Only the first `movable` can be skewed.
+// How items, which are rows or panels, meet the caches.
 struct Layout {
-  Layout(const Machine& machine, const Network& network, size_t width, size_t movable,
-         size_t (*touched)(const Step&))
-      : tiling(tiling_for(machine, network.count(), width, touched)),
-        skew(worth_skewing(network, tiling) ? skew_for(movable, tiling.medium.most_bits - 2)
-                                            : no_skew()) {
-    if (skew.count != 0) return;
-    tiling.medium.colliding = colliding_bits(width);
-    // Without the skew, only long pieces come from memory at full speed.
-    tiling.large.required = (size_t{1} << (tiling.large.most_bits / 2 - 2)) - 1;
-  }
   Tiling tiling;
   Skew skew;
 };
+
+// Only the first `movable` items can be skewed. Without the skew, only long pieces come from
+// memory at full speed, so the lowest `piece_bits` of the index stay together.
+Layout layout_for(const Network& network, Tiling tiling, size_t movable, unsigned piece_bits) {
+  if (worth_skewing(network, tiling)) {
+    const Skew skew = skew_for(movable, tiling.medium.most_bits - 2);
+    if (skew.count != 0) return {tiling, skew};
+  }
+  tiling.large.required = (size_t{1} << piece_bits) - 1;
+  return {tiling, no_skew()};
+}
+
+Layout layout_of_rows(const Machine& machine, const Network& network, Rows rows) {
+  const Tiling tiling = tiling_for(machine, rows.count, rows.width, bits_touched_by_rows);
+  Layout layout = layout_for(network, tiling, rows.count, tiling.large.most_bits / 2 - 2);
+  if (layout.skew.count == 0) layout.tiling.medium.colliding = colliding_bits(rows.width);
+  return layout;
+}
+
+// Panels are long enough to stream even when they collide, so fewer passes matter more.
+Layout layout_of_panels(const Machine& machine, const Network& network, size_t panel_bytes,
+                        size_t movable) {
+  Tiling tiling = tiling_for(machine, network.count(), panel_bytes, bits_touched_by_panels);
+  tiling.small.most_bits++;
+  return layout_for(network, tiling, movable, tiling.large.most_bits / 2 - 3);
+}
 
 RowJob job_for(Rows rows, size_t rows_per_item, Numbering numbering, const SwitchWord* switches,
                const Skew& skew) {
@@ -119,7 +135,7 @@ RowJob job_for(Rows rows, size_t rows_per_item, Numbering numbering, const Switc
 void move_single_rows(const Machine& machine, const Network& network, const SwitchWord* switches,
                       Rows rows, Numbering numbering) {
   const Kernels& kernels = kernels_for(machine.simd);
-  const Layout layout(machine, network, rows.width, rows.count, bits_touched_by_rows);
+  const Layout layout = layout_of_rows(machine, network, rows);
   const RowJob job = job_for(rows, 1, numbering, switches, layout.skew);
   const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
     const auto steps = medium.pass().steps;
@@ -143,7 +159,7 @@ void move_panels(const Machine& machine, const Network& of_rows, const SwitchWor
                            ? (0 - reinterpret_cast<uintptr_t>(rows.data)) % kLine
                            : 0;
   const size_t in_place = (rows.count - (slide != 0 ? 1 : 0)) / kGroupItems;
-  const Layout layout(machine, network, panel_bytes, in_place, bits_touched_by_panels);
+  const Layout layout = layout_of_panels(machine, network, panel_bytes, in_place);
 
   alignas(kLine) std::array<uint8_t, kGroupItems * kWidestPanelRow> last_panel;
   const size_t last_bytes = rows.count * rows.width - in_place * panel_bytes;
