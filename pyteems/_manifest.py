@@ -123,7 +123,7 @@ def _read_params(table: dict[str, Any]) -> Params:
         raise InputError(
             f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}"
         )
-    return Params(**table)
+    return Params(**table | {"engine": _field(table, "engine", str).lower()})
 
 
 def _read_server(number: int, table: object) -> ServerEntry:
@@ -139,6 +139,6 @@ def _read_server(number: int, table: object) -> ServerEntry:
             raise InputError(f"key must have {2 * _KEY_BYTES} hexadecimal digits")
         data = base64.b64decode(_field(table, "evidence", str), validate=True)
         port = whole_number("port", _field(table, "port", int), 1, 65535)
-        return ServerEntry(host, port, key, Evidence(_field(table, "backend", str), data))
+        return ServerEntry(host, port, key, Evidence(_field(table, "backend", str).lower(), data))
     except ValueError as error:
         raise InputError(f"server {number}: {error}") from None

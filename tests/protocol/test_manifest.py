@@ -15,6 +15,12 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert Manifest.load(path) == MANIFEST
 
 
+def test_the_case_of_a_name_does_not_matter():
+    text = MANIFEST.dumps().replace('"direct"', '"DIRECT"').replace('"sgx"', '"SGX"')
+    assert text != MANIFEST.dumps()
+    assert Manifest.loads(text) == MANIFEST
+
+
 def test_the_hash_covers_parameters_and_keys_only():
     def with_first(**changes):
         return replace(MANIFEST, servers=(replace(FIRST, **changes), MANIFEST.servers[1])).digest
