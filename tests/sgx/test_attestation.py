@@ -62,7 +62,7 @@ def test_a_swapped_key_is_refused():
     assert "another key" in refusal(replace(CA.server(1), key=CA.server(0).key))
 
 
-@pytest.mark.parametrize("backend", ["native", "sgx-sim", "SGX2"])
+@pytest.mark.parametrize("backend", ["native", "sgx-sim", "sgx2"])
 def test_one_unattested_server_spoils_the_fleet(backend):
     server = CA.server(1)
     server = replace(server, evidence=replace(server.evidence, backend=backend))
