@@ -58,6 +58,13 @@ TEST(TheChecker, CatchesACipherThatAcceptsForgeries) {
   EXPECT_TRUE(violations.contains("repeated or altered parcels were folded"));
 }
 
+TEST(TheChecker, DoesNotWaitForAServerThatRefusedItsState) {
+  World world(1);
+  Fleet fleet(world, {.clients = 1, .servers = 1, .backlog = 1}, {Buffer(8)});
+  ASSERT_EQ(fleet.node(0).stage(), Stage::unopened);
+  EXPECT_EQ(fleet.step(), Status::out_of_order);
+}
+
 TEST(TheChecker, CatchesMailThatIsAlteredLostRepeatedOrMisdelivered) {
   World world(1);
   Fleet fleet(world, {.clients = 3, .servers = 1, .msg_size = 64, .token_in = 0, .id_in = 2});

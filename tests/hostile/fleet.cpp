@@ -111,7 +111,7 @@ Status Fleet::carry(uint32_t sender, uint32_t receiver) {
   return waiting.empty() ? Status::ok : node(receiver).feed(sender, waiting);
 }
 
-Status Fleet::step(Stage hold) {
+Status Fleet::step(std::optional<Stage> hold) {
   Status status = Status::ok;
   for (const auto& each : nodes) {
     if (each->stage() == hold) continue;

@@ -47,7 +47,7 @@ class Fleet {
   Status start();
   Status carry(uint32_t sender, uint32_t receiver);
   // Every server that is not at `hold` closes its batch or works, and then all frames cross.
-  Status step(Stage hold = Stage::unopened);
+  Status step(std::optional<Stage> hold = std::nullopt);
   Status run_to(Stage stage);
 
   std::vector<std::unique_ptr<Node>> nodes;
