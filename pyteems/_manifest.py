@@ -123,7 +123,8 @@ def _read_params(table: dict[str, Any]) -> Params:
         raise InputError(
             f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}"
         )
-    return Params(**table | {"engine": _field(table, "engine", str).lower()})
+    table["engine"] = _field(table, "engine", str).lower()
+    return Params(**table)
 
 
 def _read_server(number: int, table: object) -> ServerEntry:

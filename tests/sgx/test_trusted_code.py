@@ -61,9 +61,10 @@ def compiled(path, source):
 
 @pytest.fixture(scope="module")
 def build_folder():
-    archives = sorted(ROOT.glob("build/*/libteems_trusted.a"), key=lambda it: it.stat().st_mtime)
+    # The fuzzers' archive is instrumented, and is no part of any enclave.
+    archives = [it for it in ROOT.glob("build/*/libteems_trusted.a") if it.parent.name != "fuzz"]
     assert archives, "there is no build to check; run `make test`"
-    return archives[-1].parent
+    return max(archives, key=lambda it: it.stat().st_mtime).parent
 
 
 @pytest.fixture(scope="module")
