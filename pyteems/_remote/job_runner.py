@@ -15,10 +15,10 @@ from pydantic import TypeAdapter
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.records import RunResult
-from pyteems._remote.job import NAME, Job, QueueFullError, cancel, jobs_folder
+from pyteems._remote.job import NAME, Job, QueueFullError, jobs_folder
 from pyteems._remote.job_body import FORMAT
 from pyteems._remote.partition import JOB_BYTES, Partition, Size
-from pyteems._remote.watch import Watch
+from pyteems._remote.watch import Watch, cancel_and_wait
 from pyteems._study.machine import PACKAGE, Machine, code_hash
 from pyteems._study.points import Launch
 from pyteems._study.runner import Outcome, Report
@@ -74,9 +74,11 @@ class JobRunner:
                         report(oldest, status, 0, 0)
                     shown = status
         except (KeyboardInterrupt, GeneratorExit):
-            cancel(jobs.values())
+            cancel_and_wait(jobs.values())
             for launch, job in jobs.items():
-                if not job.answer():
+                # A job may report its own cancellation as a failure.
+                if "result" not in (job.answer() or {}):
+                    job.copy_logs(logs / launch.name)
                     _forget(job, logs / launch.name)
             raise
 
@@ -125,7 +127,7 @@ class JobRunner:
                 watch.wait()
                 answer = watch.answer(job)
         except KeyboardInterrupt:
-            cancel([job])
+            cancel_and_wait([job])
             raise
         finally:
             job.discard()

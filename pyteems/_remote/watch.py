@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,7 @@ _HOPELESS = re.compile(
 )
 _POLL_SECONDS = (0.25, 15)
 _OUTAGE_SECONDS = 300
+_CANCEL_SECONDS = 10
 # NFS may go on saying that a file is missing for this long.
 _FILE_DELAY_SECONDS = 60
 
@@ -77,6 +79,14 @@ class Watch:
         queued = self._queue.get(job.name, Queued(job.number, "", ""))
         job.number = queued.number
         return queued
+
+
+def cancel_and_wait(jobs: Collection[Job]) -> None:
+    """scancel returns at once, and a job writes to its folder until it has ended."""
+    cancel(jobs)
+    deadline = time.monotonic() + _CANCEL_SECONDS
+    while time.monotonic() < deadline and any(map(Watch().is_active, jobs)):
+        time.sleep(_POLL_SECONDS[0])
 
 
 def explain(state: str, job: Job) -> str:
