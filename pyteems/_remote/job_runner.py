@@ -76,10 +76,7 @@ class JobRunner:
         except (KeyboardInterrupt, GeneratorExit):
             cancel_and_wait(jobs.values())
             for launch, job in jobs.items():
-                # A job may report its own cancellation as a failure.
-                if "result" not in (job.answer() or {}):
-                    job.copy_logs(logs / launch.name)
-                    _forget(job, logs / launch.name)
+                _keep_if_succeeded(job, logs / launch.name)
             raise
 
     def _submit(
@@ -166,7 +163,12 @@ def _earlier_job(logs: Path, watch: Watch) -> Job | None:
     if not ours:
         return None
     job = Job(ticket["job"])
-    if watch.is_active(job) or "result" in (job.answer() or {}):
+    return job if watch.is_active(job) else _keep_if_succeeded(job, logs)
+
+
+def _keep_if_succeeded(job: Job, logs: Path) -> Job | None:
+    """An answer is not enough: a job may report its own cancellation as a failure."""
+    if "result" in (job.answer() or {}):
         return job
     job.copy_logs(logs)
     _forget(job, logs)
