@@ -76,8 +76,6 @@ def test_no_process_outlives_the_command(tmp_path, number, status):
         stderr=subprocess.PIPE,
         text=True,
         env={**os.environ, "PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)},
-        # Under a runner that was started in the background, the child would inherit SIG_IGN.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as controller:
         next(line for line in controller.stderr if line.startswith("measuring"))
         processes = psutil.Process(controller.pid).children(recursive=True)

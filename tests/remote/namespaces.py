@@ -137,9 +137,7 @@ class Network:
 
     def start_teems(self, *arguments):
         """Returns the process whose pipes and status are the command's, and the command itself."""
-        # A test run in the background ignores SIGINT, and its children would too.
-        python = ("env", "--default-signal=INT", sys.executable)
-        entered = self.controller.start(*python, "-m", "pyteems", *arguments)
+        entered = self.controller.start(sys.executable, "-m", "pyteems", *arguments)
         (command,) = wait_until(psutil.Process(entered.pid).children)
         return entered, command
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 
 import pandas as pd
 import pytest
@@ -27,11 +26,7 @@ def signal_midway(folder, number):
     """Starts the small sweep, and signals it once it has saved one more launch."""
     saved = len(launch_files(folder))
     command = [sys.executable, "-m", "pyteems", "sweep", *map(str, SMALL), "--out", str(folder)]
-    # A test run in the background ignores SIGINT, and its children would too.
-    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        command, env=CHILD_ENVIRONMENT, stderr=subprocess.PIPE, preexec_fn=heed_interrupts
-    ) as sweep:
+    with subprocess.Popen(command, env=CHILD_ENVIRONMENT, stderr=subprocess.PIPE) as sweep:
         while len(launch_files(folder)) == saved and sweep.poll() is None:
             time.sleep(0.02)
         sweep.send_signal(number)
