@@ -21,10 +21,10 @@ from pathlib import Path
 from pyteems import _core, _machine
 from pyteems._client import layout
 from pyteems._client.session import Credentials, Joined, Mailbox, Session
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
+from pyteems._formats.wire import ANY_ID
 from pyteems._service.folder import Folder
-from pyteems._wire import ANY_ID
 
 JOINING_AT_ONCE = 200
 PATIENCE_SECONDS = 600

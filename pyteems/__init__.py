@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from pyteems._client.records import Contact as Contact
     from pyteems._client.records import Letter as Letter
     from pyteems._errors import TeemsError as TeemsError
+    from pyteems._formats.params import Params as Params
     from pyteems._memory_fleet import Frame as Frame
-    from pyteems._params import Params as Params
     from pyteems._simulation import Message as Message
     from pyteems._simulation import Simulation as Simulation
     from pyteems._simulation import Token as Token

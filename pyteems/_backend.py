@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from pyteems import _core
 from pyteems._errors import InputError, TeemsError
-from pyteems._params import Params, encode, plan_of
+from pyteems._formats.params import Params, encode, plan_of
 from pyteems._sgx.ladder import SizeClass, smallest_class
 
 if TYPE_CHECKING:
-    from pyteems._manifest import Evidence
+    from pyteems._formats.manifest import Evidence
 
 BACKENDS = ("native", "sgx-sim", "sgx")
 _ENCLAVE_CRYPTO = "ipsec-mb"
@@ -68,7 +68,7 @@ def open_enclave(
 def evidence_for(enclave: _core.Enclave, backend: str) -> tuple[bytes, "Evidence"]:
     """An open enclave's static key, and what binds it: nothing, a simulated report or a quote."""
     # Experiments start many servers and attest none, so these load only here.
-    from pyteems._manifest import Evidence
+    from pyteems._formats.manifest import Evidence
     from pyteems._sgx.evidence import QuoteEvidence
     from pyteems._sgx.quoting import QuotingEnclave
 

@@ -189,7 +189,7 @@ def swarm_bytes(params: bytes, homes: int, epochs: int) -> int:
     """The memory of a swarm with this many home servers."""
 
 @final
-class Desk:
+class ManualClients:
     """The clients of one home server, whose plain bundles and mailboxes the caller handles."""
 
     def __init__(self, params: bytes, keys: bytes, home: int, invitation: bytes) -> None: ...

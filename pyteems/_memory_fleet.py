@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
-from pyteems import _core, _wire
+from pyteems import _core
 from pyteems._backend import open_enclave
-from pyteems._params import Params, clients_on, plan_of
+from pyteems._formats import wire
+from pyteems._formats.params import Params, clients_on, plan_of
 
 _PIECE_BYTES = 1 << 20
 _ROUND_NAMES = {stage.value: stage.name for stage in _core.Stage} | {
-    kind.value: kind.name for kind in _wire.Kind
+    kind.value: kind.name for kind in wire.Kind
 }
 
 
@@ -58,7 +59,7 @@ class MemoryFleet:
     def invitation(self, first: int, count: int | None = None) -> bytes:
         """For `count` clients from the id `first`; by default all of that home server's."""
         count = clients_on(self.params, first) if count is None else count
-        return _wire.invitation(self._door_key, first, count)
+        return wire.invitation(self._door_key, first, count)
 
     def join(self, home: int, clients: Clients) -> None:
         """Gives the clients a link to their home server, and lets them shake hands and enrol."""
@@ -124,8 +125,8 @@ class MemoryFleet:
     def _observe(self, sender: str, receiver: str, size: int) -> memoryview:
         at = 0
         while at < size:
-            _, kind, _, length = _wire.FRAME.unpack_from(self._buffer, at)
-            frame = Frame((sender, receiver), _ROUND_NAMES[kind], _wire.FRAME.size + length)
+            _, kind, _, length = wire.FRAME.unpack_from(self._buffer, at)
+            frame = Frame((sender, receiver), _ROUND_NAMES[kind], wire.FRAME.size + length)
             self.frames.append(frame)
             at += frame.size
         return self._buffer[:size]

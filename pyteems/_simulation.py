@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from pyteems import _core, _wire
+from pyteems import _core
 from pyteems._backend import check_backend, enclave_bytes
 from pyteems._errors import InputError, TeemsError
+from pyteems._formats import wire
+from pyteems._formats.params import Params, encode, plan_of, whole_number
 from pyteems._machine import available_memory_bytes, format_bytes
 from pyteems._memory_fleet import Frame, MemoryFleet
-from pyteems._params import Params, encode, plan_of, whole_number
 
 _FOR_EVER = 2**48 - 1
 
@@ -46,13 +47,15 @@ class Simulation:
         self._queued: list[tuple[int, int, bytes]] = []  # Client, place in its bundle, bytes.
         self._slots_used: Counter[tuple[int, str]] = Counter()
         self._grants: dict[tuple[int, int, int], Token] = {}  # By receiver, slot and phase.
-        self._desks: list[_core.Desk] = []
+        self._groups: list[_core.ManualClients] = []
         self._stopped = ""
         self._fleet = MemoryFleet(params, backend)
         for home in range(min(params.servers, params.clients)):
-            desk = _core.Desk(encode(params), self._fleet.keys, home, self._fleet.invitation(home))
-            self._fleet.join(home, desk)
-            self._desks.append(desk)
+            group = _core.ManualClients(
+                encode(params), self._fleet.keys, home, self._fleet.invitation(home)
+            )
+            self._fleet.join(home, group)
+            self._groups.append(group)
         self._fleet.frames = []
 
     def __enter__(self) -> Self:
@@ -87,9 +90,9 @@ class Simulation:
         if epochs is not None:
             last = self._epoch + 1 + whole_number("epochs", epochs, 1, 2**47)
         slot, phase = self._grantable(receiver, sender, last)
-        request = _wire.CONTROL.pack(0, sender + 1, slot, phase, self._tag(sender), last)
+        request = wire.CONTROL.pack(0, sender + 1, slot, phase, self._tag(sender), last)
         self._run([(receiver, 0, request)])
-        *_, data = _wire.NOTICE.unpack_from(self._mailbox(receiver))
+        *_, data = wire.NOTICE.unpack_from(self._mailbox(receiver))
         token = self._grants[receiver, slot, phase] = Token(
             receiver, sender, slot, phase, last, data
         )
@@ -111,7 +114,7 @@ class Simulation:
                 f"leaves {params.max_body}"
             )
         if token is not None and not (
-            isinstance(token, Token) and len(token.data) == _wire.TOKEN_BYTES
+            isinstance(token, Token) and len(token.data) == wire.TOKEN_BYTES
         ):
             raise InputError(f"token must be one that grant() returned, not {token!r}")
         channel, limit = ("id", params.id_out) if token is None else ("token", params.token_out)
@@ -125,9 +128,9 @@ class Simulation:
         if token is None:
             slot += params.token_out
         else:
-            self._queued.append((sender, _wire.CONTROL.size + slot * _wire.TOKEN_BYTES, token.data))
-        at = _wire.CONTROL.size + params.token_out * _wire.TOKEN_BYTES + slot * params.msg_size
-        header = _wire.MESSAGE.pack(receiver + 1, len(body), self._tag(receiver))
+            self._queued.append((sender, wire.CONTROL.size + slot * wire.TOKEN_BYTES, token.data))
+        at = wire.CONTROL.size + params.token_out * wire.TOKEN_BYTES + slot * params.msg_size
+        header = wire.MESSAGE.pack(receiver + 1, len(body), self._tag(receiver))
         self._queued.append((sender, at, header + body))
 
     def step(self) -> None:
@@ -142,10 +145,10 @@ class Simulation:
         mailbox = self._mailbox(self._client("client", client))
         messages = []
         for slot in range(params.token_in + params.id_in):
-            at = _wire.NOTICE.size + slot * params.msg_size
-            sender, length, _ = _wire.MESSAGE.unpack_from(mailbox, at)
+            at = wire.NOTICE.size + slot * params.msg_size
+            sender, length, _ = wire.MESSAGE.unpack_from(mailbox, at)
             if sender:
-                body = mailbox[at + _wire.MESSAGE.size :][:length]
+                body = mailbox[at + wire.MESSAGE.size :][:length]
                 messages.append(
                     Message(sender - 1, body, "token" if slot < params.token_in else "id")
                 )
@@ -161,9 +164,9 @@ class Simulation:
         self._stopped = "an epoch of this simulation was interrupted; start a new one"
         for client, at, data in parts:
             offset, home = divmod(client, self._params.servers)
-            self._desks[home].write(offset, at, data)
-        for desk in self._desks:
-            desk.begin_epoch()
+            self._groups[home].write(offset, at, data)
+        for group in self._groups:
+            group.begin_epoch()
         self._fleet.run_epoch()
         self._epoch += 1
         self._stopped = ""
@@ -191,11 +194,11 @@ class Simulation:
 
     def _tag(self, client: int) -> int:
         offset, home = divmod(client, self._params.servers)
-        return self._desks[home].tag(offset)
+        return self._groups[home].tag(offset)
 
     def _mailbox(self, client: int) -> bytes:
         offset, home = divmod(client, self._params.servers)
-        return self._desks[home].mailbox(offset)
+        return self._groups[home].mailbox(offset)
 
 
 def _check_memory(params: Params, backend: str) -> None:

@@ -7,9 +7,9 @@
 namespace teems::audit {
 namespace {
 
-class Story {
+class Scenario {
  public:
-  Story(Paths paths, const Params& params, std::string_view pattern)
+  Scenario(Paths paths, const Params& params, std::string_view pattern)
       : paths_(paths),
         plan_(make_plan(params)),
         traffic_(params, pattern, 0),
@@ -36,15 +36,15 @@ class Story {
       download();
       if (!last) rig_->advance_to(Stage::ingest);
     }
-    tell("mailed", testimony_.mailed);
-    tell("stored", testimony_.stored);
-    tell("folded", testimony_.folded);
-    tell("untainted", testimony_.untainted);
+    tell("mailed", counts_.mailed);
+    tell("stored", counts_.stored);
+    tell("folded", counts_.folded);
+    tell("untainted", counts_.untainted);
   }
 
  private:
   void start() {
-    rig_ = std::make_unique<Rig>(paths_, params_, testimony_, states_);
+    rig_ = std::make_unique<Rig>(paths_, params_, counts_, states_);
     for (Callers& home : homes_) home.join(*rig_);
   }
 
@@ -112,9 +112,9 @@ class Story {
       const Buffer parcels = rig_->seal(server, Sealable::parcels);
       Buffer& backlog = backlogs_[server];
       backlog.insert(backlog.end(), parcels.data(), parcels.data() + plan_.parcel_bytes);
-      const uint64_t before = testimony_.folded;
+      const uint64_t before = counts_.folded;
       backlog = rig_->seal(server, Sealable::fold, backlog);
-      tell("backlog", testimony_.folded - before);
+      tell("backlog", counts_.folded - before);
     }
   }
 
@@ -139,7 +139,7 @@ class Story {
   bool silent_;
   bool unruly_;
   Secrets secrets_;
-  Testimony testimony_;
+  TaintCounts counts_;
   std::unique_ptr<Rig> rig_;
   std::vector<Callers> homes_;
   std::vector<Token> tokens_;  // By receiver.
@@ -152,8 +152,8 @@ class Story {
 
 void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs) {
   require(fault_of(params) == nullptr && params.clients >= 3 * params.servers,
-          "the story needs valid parameters, and three clients on each server");
-  Story(paths, params, pattern).run(epochs);
+          "the scenario needs valid parameters, and three clients on each server");
+  Scenario(paths, params, pattern).run(epochs);
 }
 
 }  // namespace teems::audit

@@ -11,15 +11,17 @@
 namespace teems::audit {
 
 struct Rig::Node final : platform::NativePlatform {
-  Node(size_t threads, Testimony& testimony)
-      : NativePlatform(&crew), testimony(testimony), crew(threads, [this] { enclave.help(); }) {}
+  Node(size_t threads, TaintCounts& counts)
+      : NativePlatform(&helper_threads),
+        counts(counts),
+        helper_threads(threads, [this] { enclave.help(); }) {}
 
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
-    return with_witness(audit::make_suite(config.provider), config.params.msg_size, testimony);
+    return with_witness(audit::make_suite(config.provider), config.params.msg_size, counts);
   }
 
-  Testimony& testimony;
-  platform::Crew crew;
+  TaintCounts& counts;
+  platform::HelperThreads helper_threads;
   Enclave enclave{*this};
 };
 
@@ -33,11 +35,11 @@ void Rig::enter(uint32_t server, const Call& call) {
   require(status == Status::ok, platform::describe(status));
 }
 
-Rig::Rig(Paths paths, const Params& params, Testimony& testimony, const std::vector<Buffer>& states)
+Rig::Rig(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states)
     : plan_(make_plan(params)),
       out_(plan_.state_bytes + plan_.folded_bytes + 4 * plan_.max_frame_bytes) {
   for (uint32_t server = 0; server < params.servers; server++) {
-    nodes_.push_back(std::make_unique<Node>(params.threads, testimony));
+    nodes_.push_back(std::make_unique<Node>(params.threads, counts));
     const Config config{params,
                         server,
                         static_cast<uint32_t>(paths.simd),

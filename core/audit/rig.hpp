@@ -10,7 +10,7 @@ inline constexpr crypto::Key kDoorKey{1};
 class Rig {
  public:
   // Opens and links the enclaves, anew or from one sealed state for each.
-  Rig(Paths paths, const Params& params, Testimony& testimony, const std::vector<Buffer>& states);
+  Rig(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states);
   Rig(const Rig&) = delete;
   Rig& operator=(const Rig&) = delete;
   ~Rig();

@@ -25,9 +25,9 @@ class SerialWorkers final : public Workers {
   size_t threads_;
 };
 
-class Bench {
+class Workspace {
  public:
-  Bench(Paths paths, size_t count, size_t width, size_t threads)
+  Workspace(Paths paths, size_t count, size_t width, size_t threads)
       : secrets(paths.provider),
         workers(threads),
         machine{paths.simd, &workers, take(scratch_bytes(count, width, threads))},
@@ -57,110 +57,113 @@ class Bench {
 
 // The rows start public and different, so any taint in them has come through the switches.
 template <class Move>
-void move_by_secret(Bench& bench, const Move& move) {
-  const Bytes rows = bench.row_bytes();
+void move_by_secret(Workspace& workspace, const Move& move) {
+  const Bytes rows = workspace.row_bytes();
   for (size_t at = 0; at < rows.size(); at++)
-    rows[at] = static_cast<uint8_t>(at / bench.rows.width);
+    rows[at] = static_cast<uint8_t>(at / workspace.rows.width);
   {
     const Stepping stepping;
     move();
   }
-  const bool tainted = is_secret(rows.subspan(bench.rows.count / 2 * bench.rows.width, 1));
+  const bool tainted = is_secret(rows.subspan(workspace.rows.count / 2 * workspace.rows.width, 1));
   tell(tainted ? "moved" : "untainted", 1);
 }
 
 // The leaky twins of `shuffle` and of `Waksman::sort`.
-void shuffle_with_bias(Bench& bench, std::span<uint32_t> order) {
-  bench.draw(bench.keys);
+void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
+  workspace.draw(workspace.keys);
   for (size_t i = 0; i < order.size(); i++) {
-    std::swap(order[i], order[bench.keys[i].raw() % order.size()]);
+    std::swap(order[i], order[workspace.keys[i].raw() % order.size()]);
   }
 }
 
-void sort_after_shuffle(Bench& bench, std::span<uint32_t> order) {
-  shuffle(bench.machine, {array_bytes(std::span(bench.keys)).data(), order.size(), 8},
-          bench.secrets.random);
+void sort_after_shuffle(Workspace& workspace, std::span<uint32_t> order) {
+  shuffle(workspace.machine, {array_bytes(std::span(workspace.keys)).data(), order.size(), 8},
+          workspace.secrets.random);
   std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) {
-    return bench.keys[a].raw() < bench.keys[b].raw();
+    return workspace.keys[a].raw() < workspace.keys[b].raw();
   });
 }
 
 }  // namespace
 
 void run_routines(Paths paths, size_t count, size_t width, size_t threads) {
-  Bench bench(paths, count, width, threads);
-  const Machine& machine = bench.machine;
+  Workspace workspace(paths, count, width, threads);
+  const Machine& machine = workspace.machine;
   std::vector<SecretWord> low(count);
-  const Bytes marks = bench.take(count);
-  bench.secrets.random.fill(marks);
+  const Bytes marks = workspace.take(count);
+  workspace.secrets.random.fill(marks);
 
   // Whether the runs are in order does not change which instructions a merge executes.
   for (const size_t runs : {count, size_t{2}, size_t{3}}) {
     if (count % runs != 0) continue;
-    Tape tape{bench.take(tape_bytes(count, count / runs))};
-    bench.draw(bench.keys);
-    bench.draw(low);
-    const Keys keys{bench.keys, runs == 2 ? std::span(low) : std::span<SecretWord>()};
-    move_by_secret(bench, [&] {
+    Tape tape{workspace.take(tape_bytes(count, count / runs))};
+    workspace.draw(workspace.keys);
+    workspace.draw(low);
+    const Keys keys{workspace.keys, runs == 2 ? std::span(low) : std::span<SecretWord>()};
+    move_by_secret(workspace, [&] {
       runs == count ? sort(machine, keys, tape) : merge(machine, keys, count / runs, tape);
-      replay(machine, tape, bench.rows);
+      replay(machine, tape, workspace.rows);
       rewind(machine, tape, marks);
     });
   }
 
   for (uint8_t& mark : marks) mark &= 1U;
-  move_by_secret(bench, [&] { compact(machine, bench.rows, marks); });
-  for (size_t i = 0; i < count; i++) bench.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;
-  mark_secret(bench.keys.data(), count * sizeof(SecretWord));
-  move_by_secret(bench, [&] { expand(machine, bench.rows, bench.keys); });
-  move_by_secret(bench, [&] { shuffle(machine, bench.rows, bench.secrets.random); });
+  move_by_secret(workspace, [&] { compact(machine, workspace.rows, marks); });
+  for (size_t i = 0; i < count; i++)
+    workspace.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;
+  mark_secret(workspace.keys.data(), count * sizeof(SecretWord));
+  move_by_secret(workspace, [&] { expand(machine, workspace.rows, workspace.keys); });
+  move_by_secret(workspace, [&] { shuffle(machine, workspace.rows, workspace.secrets.random); });
 }
 
 void run_waksman(Paths paths, size_t count, size_t threads) {
-  Bench bench(paths, count, 16, threads);
-  Waksman network(count, bench.take(Waksman::memory_bytes(count)));
+  Workspace workspace(paths, count, 16, threads);
+  Waksman network(count, workspace.take(Waksman::memory_bytes(count)));
   std::vector<uint32_t> order(count);
-  bench.draw(bench.keys);
-  move_by_secret(bench, [&] {
-    network.prepare(bench.machine, bench.secrets.random);
-    require(network.sort(bench.machine, bench.keys, bench.rows, order), "the network was not set");
+  workspace.draw(workspace.keys);
+  move_by_secret(workspace, [&] {
+    network.prepare(workspace.machine, workspace.secrets.random);
+    require(network.sort(workspace.machine, workspace.keys, workspace.rows, order),
+            "the network was not set");
   });
   expect_public(array_bytes(std::span(order)));
 }
 
 void run_wide_solver(Paths paths, size_t count) {
-  Bench bench(paths, count, 16, 1);
+  Workspace workspace(paths, count, 16, 1);
   std::vector<uint32_t> sources(count);
   std::iota(sources.begin(), sources.end(), 0);
-  shuffle(bench.machine, {array_bytes(std::span(sources)).data(), count, sizeof(uint32_t)},
-          bench.secrets.random);
+  shuffle(workspace.machine, {array_bytes(std::span(sources)).data(), count, sizeof(uint32_t)},
+          workspace.secrets.random);
   const Network network = Network::benes(count);
   std::vector<SwitchWord> switches(network.words());
-  move_by_secret(bench, [&] {
-    set_benes_switches(bench.machine, sources, switches, 0);
-    move_rows(bench.machine, network, switches.data(), bench.rows);
+  move_by_secret(workspace, [&] {
+    set_benes_switches(workspace.machine, sources, switches, 0);
+    move_rows(workspace.machine, network, switches.data(), workspace.rows);
   });
 }
 
 void write_orders(Paths paths, std::string_view routine, size_t count, size_t distinct,
                   size_t trials) {
-  Bench bench(paths, count, sizeof(uint64_t), 1);
-  Waksman network(count, bench.take(Waksman::memory_bytes(count)));
+  Workspace workspace(paths, count, sizeof(uint64_t), 1);
+  Waksman network(count, workspace.take(Waksman::memory_bytes(count)));
   std::vector<uint32_t> order(count);
   const Bytes bytes = array_bytes(std::span(order));
   for (size_t trial = 0; trial < trials; trial++) {
     std::iota(order.begin(), order.end(), 0);
-    for (size_t i = 0; i < count; i++) bench.keys[i] = (count - i) % distinct;
+    for (size_t i = 0; i < count; i++) workspace.keys[i] = (count - i) % distinct;
     if (routine == "waksman") {
-      network.prepare(bench.machine, bench.secrets.random);
-      require(network.sort(bench.machine, bench.keys, bench.rows, order), "no network was set");
+      network.prepare(workspace.machine, workspace.secrets.random);
+      require(network.sort(workspace.machine, workspace.keys, workspace.rows, order),
+              "no network was set");
     } else if (routine == "shuffle") {
-      shuffle(bench.machine, {bytes.data(), count, sizeof(uint32_t)}, bench.secrets.random);
+      shuffle(workspace.machine, {bytes.data(), count, sizeof(uint32_t)}, workspace.secrets.random);
     } else if (routine == "biased-shuffle") {
-      shuffle_with_bias(bench, order);
+      shuffle_with_bias(workspace, order);
     } else {
       require(routine == "ties-by-landing", "no routine has that name");
-      sort_after_shuffle(bench, order);
+      sort_after_shuffle(workspace, order);
     }
     std::fwrite(bytes.data(), 1, bytes.size(), stdout);
   }

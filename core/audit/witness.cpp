@@ -12,8 +12,8 @@ using crypto::Nonce;
 
 class Witness final : public crypto::Suite {
  public:
-  Witness(std::unique_ptr<Suite> suite, size_t msg_size, Testimony& testimony)
-      : suite_(std::move(suite)), msg_size_(msg_size), testimony_(testimony) {}
+  Witness(std::unique_ptr<Suite> suite, size_t msg_size, TaintCounts& counts)
+      : suite_(std::move(suite)), msg_size_(msg_size), counts_(counts) {}
 
   void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
             uint8_t* tag) override {
@@ -46,14 +46,14 @@ class Witness final : public crypto::Suite {
 
  private:
   void expect_secret(ConstBytes bytes) {
-    if (!is_recording() && !is_secret(bytes)) testimony_.untainted++;
+    if (!is_recording() && !is_secret(bytes)) counts_.untainted++;
   }
 
   void watch_mail(ConstBytes parcel_header, ConstBytes plain) {
     if (is_recording()) return;
     const bool stored = !parcel_header.empty();
     const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded != 0;
-    auto& count = folded ? testimony_.folded : (stored ? testimony_.stored : testimony_.mailed);
+    auto& count = folded ? counts_.folded : (stored ? counts_.stored : counts_.mailed);
     for (size_t at = folded ? 0 : sizeof(Notice); at < plain.size(); at += msg_size_) {
       if (declassify(load<SecretWord>(&plain[at]), "the witness is no part of the enclave") == 0) {
         continue;
@@ -66,14 +66,14 @@ class Witness final : public crypto::Suite {
 
   std::unique_ptr<Suite> suite_;
   size_t msg_size_;
-  Testimony& testimony_;
+  TaintCounts& counts_;
 };
 
 }  // namespace
 
 std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
-                                            Testimony& testimony) {
-  return std::make_unique<Witness>(std::move(suite), msg_size, testimony);
+                                            TaintCounts& counts) {
+  return std::make_unique<Witness>(std::move(suite), msg_size, counts);
 }
 
 }  // namespace teems::audit

@@ -8,7 +8,7 @@
 
 namespace teems::audit {
 
-struct Testimony {
+struct TaintCounts {
   std::atomic<uint64_t> mailed{0};  // Real messages that were sealed with all their taint.
   std::atomic<uint64_t> stored{0};
   std::atomic<uint64_t> folded{0};
@@ -16,6 +16,6 @@ struct Testimony {
 };
 
 std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
-                                            Testimony& testimony);
+                                            TaintCounts& counts);
 
 }  // namespace teems::audit

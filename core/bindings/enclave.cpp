@@ -6,7 +6,7 @@
 #include "bindings/bindings.hpp"
 #include "platform/backend.hpp"
 #include "platform/cpu.hpp"
-#include "swarm/cohort.hpp"
+#include "swarm/client_group.hpp"
 
 namespace teems::bindings {
 namespace {
@@ -119,7 +119,9 @@ class Handle {
     return py::make_tuple(written, cursor);
   }
 
-  [[nodiscard]] double hidden_cpu_seconds() const { return backend()->crew().hidden_cpu_seconds(); }
+  [[nodiscard]] double hidden_cpu_seconds() const {
+    return backend()->helper_threads().hidden_cpu_seconds();
+  }
   void close() { backend_.reset(); }
 
  private:

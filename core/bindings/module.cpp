@@ -5,7 +5,7 @@
 
 #include "bindings/bindings.hpp"
 #include "platform/cpu.hpp"
-#include "swarm/cohort.hpp"
+#include "swarm/client_group.hpp"
 
 namespace teems::bindings {
 namespace {

@@ -2,24 +2,24 @@
 #include "swarm/swarm.hpp"
 
 #include "bindings/bindings.hpp"
-#include "swarm/desk.hpp"
+#include "swarm/manual_clients.hpp"
 
 namespace teems::bindings {
 namespace {
 
-using swarm::Cohort;
-using swarm::Desk;
+using swarm::ClientGroup;
+using swarm::DeliveryCounts;
+using swarm::ManualClients;
 using swarm::Swarm;
-using swarm::Tally;
 
-size_t feed(Cohort& cohort, py::handle data) {
+size_t feed(ClientGroup& group, py::handle data) {
   const View view(data);
-  return without_gil([&] { return cohort.feed(view.bytes()); });
+  return without_gil([&] { return group.feed(view.bytes()); });
 }
 
-size_t drain(Cohort& cohort, py::handle out) {
+size_t drain(ClientGroup& group, py::handle out) {
   const View view(out, PyBUF_WRITABLE);
-  return without_gil([&] { return cohort.drain(view.bytes()); });
+  return without_gil([&] { return group.drain(view.bytes()); });
 }
 
 std::unique_ptr<Swarm> make_swarm(py::handle params, py::handle keys, const py::dict& invitations,
@@ -36,18 +36,23 @@ std::unique_ptr<Swarm> make_swarm(py::handle params, py::handle keys, const py::
 }
 
 void bind_desk(py::module_& module) {
-  py::class_<Desk>(module, "Desk", py::is_final())
+  py::class_<ManualClients>(module, "ManualClients", py::is_final())
       .def(py::init([](py::handle params, py::handle keys, uint32_t home, py::handle invitation) {
-        return std::make_unique<Desk>(params_from(params), View(keys).bytes(), home,
-                                      from_python<crypto::Block>(invitation));
+        return std::make_unique<ManualClients>(params_from(params), View(keys).bytes(), home,
+                                               from_python<crypto::Block>(invitation));
       }))
-      .def("feed", [](Desk& desk, py::handle data) { return feed(desk.cohort(), data); })
-      .def("drain", [](Desk& desk, py::handle out) { return drain(desk.cohort(), out); })
-      .def("tag", [](Desk& desk, size_t offset) { return desk.cohort().tags().at(offset); })
-      .def("write", [](Desk& desk, size_t offset, size_t at,
-                       py::handle data) { desk.write(offset, at, View(data).bytes()); })
-      .def("begin_epoch", [](Desk& desk) { desk.cohort().begin_epoch(); })
-      .def("mailbox", [](Desk& desk, size_t offset) { return to_python(desk.mailbox(offset)); });
+      .def("feed",
+           [](ManualClients& clients, py::handle data) { return feed(clients.group(), data); })
+      .def("drain",
+           [](ManualClients& clients, py::handle out) { return drain(clients.group(), out); })
+      .def("tag",
+           [](ManualClients& clients, size_t offset) { return clients.group().tags().at(offset); })
+      .def("write", [](ManualClients& clients, size_t offset, size_t at,
+                       py::handle data) { clients.write(offset, at, View(data).bytes()); })
+      .def("begin_epoch", [](ManualClients& clients) { clients.group().begin_epoch(); })
+      .def("mailbox", [](ManualClients& clients, size_t offset) {
+        return to_python(clients.mailbox(offset));
+      });
 }
 
 }  // namespace
@@ -63,23 +68,23 @@ void bind_swarm(py::module_& module) {
       },
       py::arg("params"), py::arg("homes"), py::arg("epochs"));
 
-  py::class_<Tally>(module, "Tally", py::is_final())
-      .def_readonly("sent", &Tally::sent)
-      .def_readonly("delivered", &Tally::delivered)
-      .def_readonly("dropped", &Tally::dropped)
-      .def_readonly("missing", &Tally::missing)
-      .def_readonly("wrong", &Tally::wrong);
+  py::class_<DeliveryCounts>(module, "DeliveryCounts", py::is_final())
+      .def_readonly("sent", &DeliveryCounts::sent)
+      .def_readonly("delivered", &DeliveryCounts::delivered)
+      .def_readonly("dropped", &DeliveryCounts::dropped)
+      .def_readonly("missing", &DeliveryCounts::missing)
+      .def_readonly("wrong", &DeliveryCounts::wrong);
 
   py::class_<Swarm>(module, "Swarm", py::is_final())
       .def(py::init(&make_swarm), py::arg("params"), py::arg("keys"), py::arg("invitations"),
            py::arg("traffic"), py::arg("seed"), py::arg("epochs"))
       .def_property_readonly("setup_epochs", &Swarm::setup_epochs)
       .def("feed",
-           [](Swarm& all, uint32_t home, py::handle data) { return feed(all.cohort(home), data); })
+           [](Swarm& all, uint32_t home, py::handle data) { return feed(all.group(home), data); })
       .def("drain",
-           [](Swarm& all, uint32_t home, py::handle out) { return drain(all.cohort(home), out); })
-      .def("joined", [](Swarm& all, uint32_t home) { return all.cohort(home).joined(); })
-      .def("finished", [](Swarm& all, uint32_t home) { return all.cohort(home).finished(); })
+           [](Swarm& all, uint32_t home, py::handle out) { return drain(all.group(home), out); })
+      .def("joined", [](Swarm& all, uint32_t home) { return all.group(home).joined(); })
+      .def("finished", [](Swarm& all, uint32_t home) { return all.group(home).finished(); })
       .def("export_tags",
            [](Swarm& all, uint32_t home) { return to_python(all.export_tags(home)); })
       .def("import_tags", [](Swarm& all, uint32_t home,

@@ -40,7 +40,7 @@ include(cmake/sgx_enclave.cmake)
 include(cmake/sgx_signing.cmake)
 
 teems_sources(sources platform/sgx/host)
-add_library(sgx_host OBJECT ${sources} platform/crew.cpp "${sgx_binary}/teems_u.c")
+add_library(sgx_host OBJECT ${sources} platform/helper_threads.cpp "${sgx_binary}/teems_u.c")
 target_include_directories(sgx_host SYSTEM PRIVATE "${sgx_binary}" "${sdk}/include")
 
 # `suffix` ends the names of the SDK's libraries for that mode.

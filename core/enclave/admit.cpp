@@ -67,7 +67,7 @@ void judge(Server& server) {
   const size_t first = server.index == 0 ? 0 : half(server.plan);
   const size_t end = server.plan.column_items + (is_last(server) ? 0 : half(server.plan));
   const std::span<SecretWord> receivers = admission.columns[0].high.subspan(first, end - first);
-  server.team.for_ranges(receivers.size(), kRowGrain, [&](size_t begin, size_t stop, size_t) {
+  server.workers.for_ranges(receivers.size(), kRowGrain, [&](size_t begin, size_t stop, size_t) {
     SecretWord previous = kPadding;
     SecretWord rank = 0;
     const auto count = [&](SecretWord receiver) {
@@ -142,7 +142,7 @@ void apply_verdicts(Server& server) {
   const Params& params = server.params;
   rewind(server, 0, 0, 0);
   const Bytes verdicts = server.memory.admission.verdicts[0];
-  server.team.for_ranges(server.home_clients, kRowGrain, [&](size_t begin, size_t end, size_t) {
+  server.workers.for_ranges(server.home_clients, kRowGrain, [&](size_t begin, size_t end, size_t) {
     for (size_t local = begin; local < end; local++) {
       for (size_t i = 0; i < params.id_out; i++) {
         const size_t number = local * server.plan.out_slots + params.token_out + i;

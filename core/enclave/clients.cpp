@@ -28,7 +28,7 @@ bool is_expected(const Plan& plan, const ClientLink& link, const FrameHeader& he
 Status shake_hands(Server& server, ClientLink& link, const uint8_t* body) {
   crypto::HandshakeMessage reply;
   const auto session =
-      crypto::respond(server.suite(), server.random(), server.memory.chronicle->manifest_hash,
+      crypto::respond(server.suite(), server.random(), server.memory.restarts->manifest_hash,
                       server.identity, nullptr, copy_in<crypto::HandshakeMessage>(body), reply);
   if (!session) return Status::bad_handshake;
   link.channel = {*session, 0, 0};
@@ -76,7 +76,7 @@ class Intake {
 
   void flush() {
     std::atomic<size_t> included{0};
-    server_.team.for_each(count_, [&](size_t i, size_t thread) {
+    server_.workers.for_each(count_, [&](size_t i, size_t thread) {
       const Frame& frame = frames_[i];
       included +=
           ingest_bundles(server_, number_, frame.first_local, {frame.data, frame.size}, thread);
@@ -100,7 +100,7 @@ class Intake {
 };
 
 size_t drain_credentials(Server& server, ClientLink& link, Bytes out) {
-  uint8_t* bench = server.memory.benches[0].frame.data();
+  uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
   size_t written = 0;
   while (link.credentials_sent < link.clients) {
     const size_t count = std::min(link.clients - link.credentials_sent, kFrameCredentials);
@@ -108,8 +108,8 @@ size_t drain_credentials(Server& server, ClientLink& link, Bytes out) {
         server.memory.credentials.subspan(link.first_local + link.credentials_sent, count));
     const size_t size = plain.size() + Channel::kOverhead;
     if (size > out.size() - written) break;
-    link.channel.seal_control(server.suite(), plain, bench);
-    std::memcpy(&out[written], bench, size);
+    link.channel.seal_control(server.suite(), plain, scratch);
+    std::memcpy(&out[written], scratch, size);
     written += size;
     link.credentials_sent += count;
   }

@@ -23,7 +23,7 @@ bool is_running(const Server& server) {
 
 }  // namespace
 
-Enclave::Enclave(Platform& platform) : platform_(&platform), team_(&platform) {}
+Enclave::Enclave(Platform& platform) : platform_(&platform), workers_(&platform) {}
 Enclave::~Enclave() = default;
 
 template <class Call>
@@ -64,7 +64,7 @@ Status Enclave::open(const Config& asked, ConstBytes state) {
         config.simd > static_cast<uint32_t>(oblivious::Simd::avx512)) {
       return Status::bad_argument;
     }
-    auto server = std::make_unique<Server>(*platform_, team_, config);
+    auto server = std::make_unique<Server>(*platform_, workers_, config);
     Status status = server->start();
     if (status == Status::ok && !state.empty()) status = restore_state(*server, state);
     if (status != Status::ok) return status;

@@ -28,7 +28,7 @@ class Enclave final : public Ecalls {
   Status work() override;
   Status seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) override;
   Status progress(uint32_t link, Progress& out) override;
-  void help() override { team_.help(); }
+  void help() override { workers_.help(); }
 
  private:
   template <class Call>
@@ -39,7 +39,7 @@ class Enclave final : public Ecalls {
   Status on_link(uint32_t link, const Call& call);
 
   Platform* platform_;
-  Team team_;
+  EnclaveWorkers workers_;
   std::atomic<bool> busy_{false};
   std::unique_ptr<Server> server_;
 };

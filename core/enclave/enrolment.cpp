@@ -44,20 +44,20 @@ Answer check_proof(const Server& server, Range range, const Channel& channel,
              : Answer::bad_proof;
 }
 
-void take_seats(Server& server, uint32_t link, Range range) {
+void take_sessions(Server& server, uint32_t link, Range range) {
   ClientLink& state = client_link(server, link);
   state.first_local = range.first_local;
-  state.clients = state.seats_held = range.clients;
+  state.clients = state.sessions_held = range.clients;
   for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
-    Seat& seat = server.memory.seats[local];
-    if (seat.link != 0) {
-      ClientLink& older = client_link(server, seat.link);
-      if (--older.seats_held == 0) older = {};
+    ClientSession& session = server.memory.sessions[local];
+    if (session.link != 0) {
+      ClientLink& older = client_link(server, session.link);
+      if (--older.sessions_held == 0) older = {};
     }
-    seat.link = link;
-    seat.key = session_key(server.suite(), server.memory.credentials[local].secret,
-                           state.channel.session.handshake_hash)
-                   .key;
+    session.link = link;
+    session.key = session_key(server.suite(), server.memory.credentials[local].secret,
+                              state.channel.session.handshake_hash)
+                      .key;
   }
 }
 
@@ -91,7 +91,7 @@ Reply join(Server& server, uint32_t link, const Request& request) {
   Range range{};
   const Answer answer = admit(server, state.channel, request, range);
   if (answer != Answer::accepted) return {answer, request.first, request.count, 0, server.epoch()};
-  take_seats(server, link, range);
+  take_sessions(server, link, range);
   state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
   return {answer, server.id_of(range.first_local), request.count, 0, server.epoch()};
 }
@@ -99,9 +99,9 @@ Reply join(Server& server, uint32_t link, const Request& request) {
 void leave(Server& server, uint32_t link) {
   const ClientLink& state = client_link(server, link);
   for (size_t local = state.first_local; local < state.first_local + state.clients; local++) {
-    Seat& seat = server.memory.seats[local];
-    if (seat.link != link) continue;
-    seat.link = 0;
+    ClientSession& session = server.memory.sessions[local];
+    if (session.link != link) continue;
+    session.link = 0;
     if (server.memory.accounts[local].standing == Standing::provisional) {
       server.memory.accounts[local] = {};
       server.enrolled--;

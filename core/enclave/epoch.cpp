@@ -7,7 +7,7 @@ namespace {
 
 void open_next_epoch(Server& server) {
   if (server.waksman) server.waksman->prepare(server.machine, server.random());
-  server.memory.chronicle->epoch++;
+  server.memory.restarts->epoch++;
   server.bundles = 0;
   server.stage = Stage::ingest;
 }

@@ -14,14 +14,14 @@ struct Envelope {
   SecretBit well_formed;
 };
 
-// The bundles of one frame, on one thread's bench.
+// The bundles of one frame, on one thread's scratch.
 class Batch {
  public:
   Batch(Server& server, size_t first_local, size_t thread)
       : server_(server),
         params_(server.params),
         addressing_(server.plan),
-        bench_(server.memory.benches[thread]),
+        bench_(server.memory.thread_scratch[thread]),
         first_local_(first_local),
         thread_(thread),
         epoch_(server.epoch()),
@@ -67,18 +67,18 @@ class Batch {
 
   bool open_bundle(uint32_t link, size_t offset) {
     const size_t local = first_local_ + offset;
-    Seat& seat = server_.memory.seats[local];
-    if (seat.link != link || seat.included_epoch == epoch_) return false;
+    ClientSession& session = server_.memory.sessions[local];
+    if (session.link != link || session.included_epoch == epoch_) return false;
     uint8_t* data = bundle(offset);
     const size_t size = server_.plan.bundle_bytes - crypto::kTagBytes;
     // These arrive while the cipher runs.
     prefetch(server_.row(0, local * server_.plan.out_slots),
              std::min<size_t>(server_.plan.out_slots * params_.msg_size, 512));
-    if (!server_.suite(thread_).open(seat.key, nonce_of(Purpose::bundle, epoch_), {}, {data, size},
-                                     data, data + size)) {
+    if (!server_.suite(thread_).open(session.key, nonce_of(Purpose::bundle, epoch_), {},
+                                     {data, size}, data, data + size)) {
       return false;
     }
-    seat.included_epoch = epoch_;
+    session.included_epoch = epoch_;
     server_.memory.notices[local] = {1, 0, load<crypto::Block>(data + size), {0, 0, {0, 0}}};
     const uint64_t saved = declassify(load<Control>(data).saved_epoch,
                                       "the host learns which stored mail it may delete");
@@ -152,7 +152,7 @@ class Batch {
   Server& server_;
   const Params& params_;
   const Addressing addressing_;
-  const Bench& bench_;
+  const ThreadScratch& bench_;
   const size_t first_local_;
   const size_t thread_;
   const uint64_t epoch_;
@@ -179,9 +179,9 @@ void pad_absent_clients(Server& server) {
   const size_t id_items = plan.column_items > 0 ? server.params.id_out : 0;
   SecretWord* receivers = server.memory.admission.columns[0].high.data();
   const size_t to_check = server.bundles == server.home_clients ? 0 : server.home_clients;
-  server.team.for_ranges(to_check, kRowGrain, [&](size_t begin, size_t end, size_t) {
+  server.workers.for_ranges(to_check, kRowGrain, [&](size_t begin, size_t end, size_t) {
     for (size_t local = begin; local < end; local++) {
-      if (server.memory.seats[local].included_epoch == server.epoch()) continue;
+      if (server.memory.sessions[local].included_epoch == server.epoch()) continue;
       pad_rows(server, local * plan.out_slots, (local + 1) * plan.out_slots);
       std::fill_n(receivers + local * id_items, id_items, kPadding);
     }

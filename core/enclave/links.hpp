@@ -43,7 +43,7 @@ Status drain_client(Server& server, uint32_t link, Bytes out, size_t& written);
 
 // Enrols or attaches the clients that the request names, on this link.
 Reply join(Server& server, uint32_t link, const Request& request);
-// Frees the link's seats, and the ids that were only provisionally theirs.
+// Frees the link's sessions, and the ids that were only provisionally theirs.
 void leave(Server& server, uint32_t link);
 
 }  // namespace teems

@@ -56,7 +56,7 @@ void lay_out_routing(const Plan& plan, Arena& arena, Memory& memory) {
 Memory lay_out(const Plan& plan, Arena& arena) {
   const Params& params = plan.params;
   Memory memory{};
-  memory.chronicle = arena.take<Chronicle>(1).data();
+  memory.restarts = arena.take<RestartHistory>(1).data();
   memory.accounts = arena.take<Account>(plan.max_clients);
   memory.public_bytes = arena.used();
   memory.keys = arena.take<ServerKeys>(1).data();
@@ -70,10 +70,10 @@ Memory lay_out(const Plan& plan, Arena& arena) {
   memory.commit_marks = arena.take<uint8_t>(params.servers + 1);
   memory.peers = arena.take<PeerLink>(params.servers);
   memory.links = arena.take<ClientLink>(plan.client_links);
-  memory.seats = arena.take<Seat>(plan.max_clients);
+  memory.sessions = arena.take<ClientSession>(plan.max_clients);
   memory.notices = arena.take<Notice>(plan.max_clients);
   for (size_t thread = 0; thread < params.threads; thread++) {
-    memory.benches[thread] = {
+    memory.thread_scratch[thread] = {
         arena.take<uint8_t>(plan.max_frame_bytes),
         arena.take<MacBlock>(kMacBlocks * plan.frame_bundles * (params.token_out + 1)),
         arena.take<uint32_t>(plan.frame_bundles)};

@@ -45,7 +45,7 @@ struct Incarnation {
 };
 
 // The structures from here to Grant are the sealed state: a change needs a new version of it.
-struct Chronicle {
+struct RestartHistory {
   crypto::Digest manifest_hash;
   uint64_t epoch;  // The one that is open or running; when sealed, the one just completed.
   uint64_t incarnations;
@@ -72,11 +72,11 @@ struct Grant {
   SecretWord last_epoch;
 };
 
-static_assert(sizeof(Chronicle) == 24624 && sizeof(Account) == 16 && sizeof(ServerKeys) == 64 &&
-              sizeof(Credential) == 24 && sizeof(Grant) == 24);
+static_assert(sizeof(RestartHistory) == 24624 && sizeof(Account) == 16 &&
+              sizeof(ServerKeys) == 64 && sizeof(Credential) == 24 && sizeof(Grant) == 24);
 
 // A client's present session.
-struct Seat {
+struct ClientSession {
   crypto::Block key;
   uint64_t included_epoch;
   uint32_t link;  // 0 for none: that number is a peer's.
@@ -96,7 +96,7 @@ struct ClientLink {
   Outbox outbox;
   size_t first_local;
   size_t clients;
-  size_t seats_held;  // Falls as newer links take its clients.
+  size_t sessions_held;  // Falls as newer links take its clients.
   size_t credentials_sent;
   uint64_t cursor_epoch;  // The epoch that the next two count in.
   size_t next_bundle;
@@ -122,7 +122,7 @@ using MacBlock = std::array<SecretWord, 2>;
 inline constexpr size_t kMacBlocks = 4;
 
 // One thread's room for one frame.
-struct Bench {
+struct ThreadScratch {
   Bytes frame;
   std::span<MacBlock> mac_blocks;
   std::span<uint32_t> accepted;
@@ -137,7 +137,7 @@ struct Admission {
 
 struct Memory {
   // The first `public_bytes` of the block hold no secret, and the first `durable_bytes` are sealed.
-  Chronicle* chronicle;
+  RestartHistory* restarts;
   std::span<Account> accounts;
   size_t public_bytes;
   ServerKeys* keys;
@@ -150,9 +150,9 @@ struct Memory {
   Bytes commit_marks;
   std::span<PeerLink> peers;
   std::span<ClientLink> links;
-  std::span<Seat> seats;
+  std::span<ClientSession> sessions;
   std::span<Notice> notices;
-  std::array<Bench, 256> benches;
+  std::array<ThreadScratch, 256> thread_scratch;
 
   std::array<Bytes, 2> rows;  // A round sends from one and receives into the other.
   std::span<SecretWord> routes;

@@ -18,7 +18,7 @@ void seal_parcel(Server& server, size_t local, bool folded, uint64_t first_epoch
                  uint64_t last_epoch, Bytes frame) {
   const ParcelHeader header{server.id_of(local),
                             folded ? 1U : 0U,
-                            server.memory.chronicle->present().id[0],
+                            server.memory.restarts->present().id[0],
                             server.storage_serial++,
                             first_epoch,
                             last_epoch,
@@ -99,7 +99,7 @@ bool may_follow(const Server& server, const std::optional<ParcelHeader>& before,
 }  // namespace
 
 Status seal_parcels(Server& server, uint32_t& cursor, Bytes out, size_t& written) {
-  const Bytes frame = server.memory.benches[0].frame.first(server.plan.parcel_bytes);
+  const Bytes frame = server.memory.thread_scratch[0].frame.first(server.plan.parcel_bytes);
   if (out.size() < frame.size()) return Status::bad_argument;
   for (; cursor < server.home_clients && frame.size() <= out.size() - written; cursor++) {
     if (!is_enrolled(server, cursor)) continue;
@@ -113,7 +113,7 @@ Status seal_parcels(Server& server, uint32_t& cursor, Bytes out, size_t& written
 
 Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
   const Bytes folded = server.memory.backlog;
-  const Bytes plain = server.memory.benches[0].frame.first(server.plan.parcel_bytes);
+  const Bytes plain = server.memory.thread_scratch[0].frame.first(server.plan.parcel_bytes);
   if (out.size() < folded.size()) return Status::bad_argument;
   std::memset(folded.data(), 0, folded.size());
   std::optional<ParcelHeader> last;

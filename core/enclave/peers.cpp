@@ -21,7 +21,7 @@ Status feed_handshake(Server& server, size_t peer, ConstBytes in, size_t& consum
   const auto session =
       initiates(server, peer)
           ? link.initiator.finish(server.suite(), &server.identity, message)
-          : crypto::respond(server.suite(), server.random(), server.memory.chronicle->manifest_hash,
+          : crypto::respond(server.suite(), server.random(), server.memory.restarts->manifest_hash,
                             server.identity, &server.memory.manifest_keys[peer], message, reply);
   if (!session) return Status::bad_handshake;
   if (!initiates(server, peer)) {
@@ -47,13 +47,13 @@ Status pin_manifest(Server& server, ConstBytes keys) {
   if (keys.size() != pinned.size()) return Status::bad_argument;
   std::memcpy(pinned.data(), keys.data(), keys.size());
   const crypto::Digest hash = manifest_hash(server.suite(), server.params, pinned);
-  Chronicle& chronicle = *server.memory.chronicle;
+  RestartHistory& restarts = *server.memory.restarts;
   // Otherwise the host could list itself as a peer of an enclave that holds the fleet key.
-  if (server.restored && hash != chronicle.manifest_hash) return Status::wrong_manifest;
+  if (server.restored && hash != restarts.manifest_hash) return Status::wrong_manifest;
   if (server.memory.manifest_keys[server.index] != server.identity.public_key) {
     return Status::wrong_manifest;
   }
-  chronicle.manifest_hash = hash;
+  restarts.manifest_hash = hash;
   server.stage = Stage::linking;
   return Status::ok;
 }
@@ -67,9 +67,9 @@ Status reset_peer(Server& server, size_t peer, bool connected) {
   link = {};
   if (!connected) return Status::ok;
   if (initiates(server, peer)) {
-    const auto message = link.initiator.start(server.suite(), server.random(),
-                                              server.memory.chronicle->manifest_hash,
-                                              &server.identity, server.memory.manifest_keys[peer]);
+    const auto message =
+        link.initiator.start(server.suite(), server.random(), server.memory.restarts->manifest_hash,
+                             &server.identity, server.memory.manifest_keys[peer]);
     if (!message) return Status::bad_handshake;
     post_handshake(link.outbox, Kind::peer_handshake, server.index, *message);
   }
@@ -106,11 +106,11 @@ void count_peers(const Server& server, Progress& progress) {
 }
 
 void greet_peers(Server& server) {
-  const Chronicle& chronicle = *server.memory.chronicle;
+  const RestartHistory& restarts = *server.memory.restarts;
   Hello& own = server.memory.hellos[server.index];
   server.random().fill(own.fresh);
-  if (server.restored) own.state_incarnation = chronicle.present().id;
-  own.state_epoch = chronicle.epoch;
+  if (server.restored) own.state_incarnation = restarts.present().id;
+  own.state_epoch = restarts.epoch;
   uint8_t* hellos = array_bytes(server.memory.hellos).data();
   begin_round(server, Stage::hello,
               {.transfer =
@@ -134,13 +134,13 @@ bool open_incarnation(Server& server) {
   const crypto::Digest id = hash_hellos(server, 'I');
   declassify(id, "an incarnation is a public random name");
 
-  Chronicle& chronicle = *server.memory.chronicle;
-  if (chronicle.incarnations == chronicle.history.size()) {
-    std::copy(chronicle.history.begin() + 1, chronicle.history.end(), chronicle.history.begin());
-    chronicle.incarnations--;
+  RestartHistory& restarts = *server.memory.restarts;
+  if (restarts.incarnations == restarts.history.size()) {
+    std::copy(restarts.history.begin() + 1, restarts.history.end(), restarts.history.begin());
+    restarts.incarnations--;
   }
-  chronicle.history[chronicle.incarnations++] = {load<std::array<uint64_t, 2>>(id.data()),
-                                                 chronicle.epoch + 1};
+  restarts.history[restarts.incarnations++] = {load<std::array<uint64_t, 2>>(id.data()),
+                                               restarts.epoch + 1};
   return true;
 }
 

@@ -4,14 +4,14 @@
 #include <memory>
 
 #include "enclave/ecalls.hpp"
-#include "enclave/team.hpp"
+#include "enclave/enclave_workers.hpp"
 
 namespace teems {
 
 // Room for an SGX sealed blob that holds one key.
 using SealedKey = std::array<uint8_t, 640>;
 
-class Platform : public Doorbell {
+class Platform : public HelperCalls {
  public:
   [[nodiscard]] virtual bool entropy(Bytes out) = 0;
   virtual std::unique_ptr<crypto::Suite> make_suite(const Config& config) = 0;

@@ -35,7 +35,7 @@ class Stream {
         frame_items_(frame_items(server.round)),
         item_bytes_(server.round.item_bytes * planes(server.round)) {
     if (server.stage != Stage::hello) {
-      binding.incarnation = server.memory.chronicle->present().id[0];
+      binding.incarnation = server.memory.restarts->present().id[0];
       binding.epoch = server.epoch();
     }
   }
@@ -110,27 +110,28 @@ void note_routes(const Round& round, size_t first, size_t items) {
   }
 }
 
-// Sealed on the bench: the cipher may read its output again, and the host could change its own.
+// Sealed in the thread's scratch: the cipher may read its output again, and the host could change
+// its own.
 void seal_frame(Server& server, const Channel& channel, const Stream& stream, size_t frame,
                 size_t thread, uint8_t* out) {
   const Round& round = server.round;
   const Stride from = from_item(stream.transfer.from, stream.first_item(frame));
   const size_t items = stream.items(frame);
   const size_t bytes = stream.plain_bytes(frame);
-  uint8_t* bench = server.memory.benches[thread].frame.data();
-  const uint8_t* plain = bench;
+  uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
+  const uint8_t* plain = scratch;
   if (planes(round) == 1 && from.step == 1 && round.order == nullptr) {
     plain = round.source[0] + from.first * round.item_bytes;
   } else {
     for (size_t plane = 0; plane < planes(round); plane++) {
-      copy_items(bench, {plane * items}, round.source[plane], from, round.order, round.item_bytes,
+      copy_items(scratch, {plane * items}, round.source[plane], from, round.order, round.item_bytes,
                  items);
     }
   }
   server.suite(thread).seal(channel.session.send_key, crypto::transport_nonce(channel.sent + frame),
-                            bytes_of(stream.binding), {plain, bytes}, bench, bench + bytes);
+                            bytes_of(stream.binding), {plain, bytes}, scratch, scratch + bytes);
   store(out, stream.header(frame));
-  std::memcpy(out + sizeof(FrameHeader), bench, bytes + crypto::kTagBytes);
+  std::memcpy(out + sizeof(FrameHeader), scratch, bytes + crypto::kTagBytes);
 }
 
 bool open_frame(Server& server, const Channel& channel, const Stream& stream, size_t frame,
@@ -140,17 +141,17 @@ bool open_frame(Server& server, const Channel& channel, const Stream& stream, si
   const size_t items = stream.items(frame);
   const size_t bytes = stream.plain_bytes(frame);
   if (copy_in<uint64_t>(in) != load<uint64_t>(bytes_of(stream.header(frame)).data())) return false;
-  uint8_t* bench = server.memory.benches[thread].frame.data();
-  std::memcpy(bench, in + sizeof(FrameHeader), bytes + crypto::kTagBytes);
+  uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
+  std::memcpy(scratch, in + sizeof(FrameHeader), bytes + crypto::kTagBytes);
   const bool in_place = planes(round) == 1 && to.step == 1;
-  uint8_t* plain = in_place ? round.target[0] + to.first * round.item_bytes : bench;
-  if (!server.suite(thread).open(channel.session.receive_key,
-                                 crypto::transport_nonce(channel.received + frame),
-                                 bytes_of(stream.binding), {bench, bytes}, plain, bench + bytes)) {
+  uint8_t* plain = in_place ? round.target[0] + to.first * round.item_bytes : scratch;
+  if (!server.suite(thread).open(
+          channel.session.receive_key, crypto::transport_nonce(channel.received + frame),
+          bytes_of(stream.binding), {scratch, bytes}, plain, scratch + bytes)) {
     return false;
   }
   for (size_t plane = 0; !in_place && plane < planes(round); plane++) {
-    copy_items(round.target[plane], to, bench, {plane * items}, nullptr, round.item_bytes, items);
+    copy_items(round.target[plane], to, scratch, {plane * items}, nullptr, round.item_bytes, items);
   }
   note_routes(round, to.first, items);
   return true;
@@ -167,14 +168,15 @@ void begin_round(Server& server, Stage stage, const Round& round) {
   for (PeerLink& peer : server.memory.peers) peer.items_sent = peer.items_received = 0;
 
   const Transfer own = server.round.transfer(server.plan, server.index, server.index);
-  server.team.for_ranges(own.items, 4 * frame_items(round), [&](size_t begin, size_t end, size_t) {
-    const Stride to = from_item(own.to, begin);
-    for (size_t plane = 0; plane < planes(round); plane++) {
-      copy_items(round.target[plane], to, round.source[plane], from_item(own.from, begin),
-                 round.order, round.item_bytes, end - begin);
-    }
-    note_routes(round, to.first, end - begin);
-  });
+  server.workers.for_ranges(
+      own.items, 4 * frame_items(round), [&](size_t begin, size_t end, size_t) {
+        const Stride to = from_item(own.to, begin);
+        for (size_t plane = 0; plane < planes(round); plane++) {
+          copy_items(round.target[plane], to, round.source[plane], from_item(own.from, begin),
+                     round.order, round.item_bytes, end - begin);
+        }
+        note_routes(round, to.first, end - begin);
+      });
 }
 
 bool owes_us(const Server& server, size_t peer) {
@@ -195,7 +197,7 @@ Status feed_round(Server& server, size_t peer, ConstBytes in, size_t& consumed) 
   const Stream stream(server, peer, server.index, link.items_received);
   const size_t frames = stream.frames_within(in.size());
   std::atomic<bool> genuine{true};
-  server.team.for_each(frames, [&](size_t frame, size_t thread) {
+  server.workers.for_each(frames, [&](size_t frame, size_t thread) {
     if (!open_frame(server, link.channel, stream, frame, thread, &in[stream.offset(frame)])) {
       genuine = false;
     }
@@ -215,7 +217,7 @@ void drain_round(Server& server, size_t peer, Bytes out, size_t& written) {
   PeerLink& link = server.memory.peers[peer];
   const Stream stream(server, server.index, peer, link.items_sent);
   const size_t frames = stream.frames_within(out.size());
-  server.team.for_each(frames, [&](size_t frame, size_t thread) {
+  server.workers.for_each(frames, [&](size_t frame, size_t thread) {
     seal_frame(server, link.channel, stream, frame, thread, &out[stream.offset(frame)]);
   });
   link.channel.sent += frames;

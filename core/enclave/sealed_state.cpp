@@ -1,4 +1,4 @@
-// A header, then the durable part of the memory in chunks that each fit a bench.
+// A header, then the durable part of the memory in chunks that each fit a thread's scratch.
 #include "enclave/sealed_state.hpp"
 
 #include <algorithm>
@@ -51,11 +51,11 @@ Status seal_state(Server& server, Bytes out, size_t& written) {
   if (!server.platform.seal_key(server.storage_key, header.key)) return Status::platform_failed;
   declassify(header.key, "the platform has sealed this key");
   store(out.data(), header);
-  uint8_t* bench = server.memory.benches[0].frame.data();
+  uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
   for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
     server.suite().seal(server.storage_key, nonce_of(chunk, header.serial), bytes_of(header), plain,
-                        bench, bench + plain.size());
-    std::memcpy(&out[offset], bench, plain.size() + crypto::kTagBytes);
+                        scratch, scratch + plain.size());
+    std::memcpy(&out[offset], scratch, plain.size() + crypto::kTagBytes);
     return true;
   });
   written = server.plan.state_bytes;
@@ -72,11 +72,11 @@ Status restore_state(Server& server, ConstBytes sealed) {
     return Status::bad_state;
   }
   mark_secret(key.data(), key.size());
-  uint8_t* bench = server.memory.benches[0].frame.data();
+  uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
   if (!for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
-        std::memcpy(bench, &sealed[offset], plain.size() + crypto::kTagBytes);
+        std::memcpy(scratch, &sealed[offset], plain.size() + crypto::kTagBytes);
         return server.suite().open(key, nonce_of(chunk, header.serial), bytes_of(header),
-                                   {bench, plain.size()}, plain.data(), bench + plain.size());
+                                   {scratch, plain.size()}, plain.data(), scratch + plain.size());
       })) {
     return Status::bad_state;
   }
@@ -84,9 +84,9 @@ Status restore_state(Server& server, ConstBytes sealed) {
              "the host saw every start, epoch and enrolment happen");
 
   // Native sealing keeps no one out, so even an authentic state is checked before it is an index.
-  const Chronicle& chronicle = *server.memory.chronicle;
-  if (chronicle.incarnations == 0 || chronicle.incarnations > chronicle.history.size() ||
-      chronicle.epoch != header.epoch || chronicle.epoch >= kLow48) {
+  const RestartHistory& restarts = *server.memory.restarts;
+  if (restarts.incarnations == 0 || restarts.incarnations > restarts.history.size() ||
+      restarts.epoch != header.epoch || restarts.epoch >= kLow48) {
     return Status::bad_state;
   }
   for (Account& account : server.memory.accounts.first(server.home_clients)) {

@@ -5,8 +5,8 @@ namespace teems {
 // The oblivious routines number rows in 32 bits.
 constexpr size_t kMaxRows = size_t{1} << 31U;
 
-Server::Server(Platform& platform, Team& team, const Config& config)
-    : platform(platform), team(team), config(config) {}
+Server::Server(Platform& platform, EnclaveWorkers& workers, const Config& config)
+    : platform(platform), workers(workers), config(config) {}
 
 Server::~Server() {
   if (block != nullptr) platform.release(block, plan.arena_bytes);
@@ -23,8 +23,8 @@ Status Server::start() {
     suites.push_back(platform.make_suite(config));
     if (!suites.back()) return Status::platform_failed;
   }
-  team.set_threads(params.threads);
-  machine = {static_cast<oblivious::Simd>(config.simd), &team, memory.scratch};
+  workers.set_threads(params.threads);
+  machine = {static_cast<oblivious::Simd>(config.simd), &workers, memory.scratch};
   if (params.engine == Engine::waksman) {
     waksman = std::make_unique<oblivious::Waksman>(plan.dealt_rows, memory.waksman);
   }

@@ -11,7 +11,7 @@
 namespace teems {
 
 struct Server {
-  Server(Platform& platform, Team& team, const Config& config);
+  Server(Platform& platform, EnclaveWorkers& workers, const Config& config);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
@@ -19,7 +19,7 @@ struct Server {
   // Takes all the memory that the server will ever use, and draws its keys.
   Status start();
 
-  [[nodiscard]] uint64_t epoch() const { return memory.chronicle->epoch; }
+  [[nodiscard]] uint64_t epoch() const { return memory.restarts->epoch; }
   [[nodiscard]] crypto::Suite& suite(size_t thread = 0) const { return *suites[thread]; }
   [[nodiscard]] oblivious::Random& random() const { return *generator; }
   [[nodiscard]] uint32_t id_of(size_t local) const {
@@ -33,7 +33,7 @@ struct Server {
   }
 
   Platform& platform;
-  Team& team;
+  EnclaveWorkers& workers;
   const Config config;
   const Params& params = config.params;
   const Plan plan = make_plan(params);

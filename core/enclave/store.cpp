@@ -14,19 +14,19 @@ void seal_mailboxes(Server& server, uint32_t link, size_t first_local, Bytes sea
   const size_t size = plan.mailbox_bytes - crypto::kTagBytes;
   const size_t ahead_bytes = std::min<size_t>(plan.in_slots * server.params.msg_size, 512);
   const crypto::Nonce nonce = nonce_of(Purpose::mailbox, server.epoch());
-  uint8_t* bench = server.memory.benches[thread].frame.data();
+  uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
   for (size_t at = 0, local = first_local; at < sealed.size(); at += plan.mailbox_bytes, local++) {
-    const Seat& seat = server.memory.seats[local];
+    const ClientSession& session = server.memory.sessions[local];
     if (local + 2 < server.home_clients) {
       prefetch(server.row(server.mail_buffer, (local + 2) * plan.in_slots), ahead_bytes);
     }
-    if (seat.link == link) {
-      write_mailbox(server, local, bench);
-      server.suite(thread).seal(seat.key, nonce, {}, {bench, size}, bench, bench + size);
+    if (session.link == link) {
+      write_mailbox(server, local, scratch);
+      server.suite(thread).seal(session.key, nonce, {}, {scratch, size}, scratch, scratch + size);
     } else {
-      std::memset(bench, 0, plan.mailbox_bytes);  // This client has moved to a newer link.
+      std::memset(scratch, 0, plan.mailbox_bytes);  // This client has moved to a newer link.
     }
-    std::memcpy(&sealed[at], bench, plan.mailbox_bytes);
+    std::memcpy(&sealed[at], scratch, plan.mailbox_bytes);
   }
 }
 
@@ -36,7 +36,7 @@ void store_in_slots(Server& server) {
   const Plan& plan = server.plan;
   merge_runs(server, server.mail_buffer, plan.bucket_rows);
   const size_t filled = std::min(plan.routed_rows, plan.home_rows);
-  server.team.for_ranges(filled, 4 * kRowGrain, [&](size_t begin, size_t end, size_t) {
+  server.workers.for_ranges(filled, 4 * kRowGrain, [&](size_t begin, size_t end, size_t) {
     for (SecretWord& route : server.memory.routes.subspan(begin, end - begin)) {
       route = select(is_real(route), slot_of(plan, route), oblivious::kNowhere);
     }
@@ -45,7 +45,7 @@ void store_in_slots(Server& server) {
 }
 
 void write_mailbox(const Server& server, size_t local, uint8_t* out) {
-  if (server.memory.seats[local].included_epoch == server.epoch()) {
+  if (server.memory.sessions[local].included_epoch == server.epoch()) {
     store(out, server.memory.notices[local]);
   } else {
     std::memset(out, 0, sizeof(Notice));
@@ -74,17 +74,17 @@ void drain_mailboxes(Server& server, uint32_t link, Bytes out, size_t& written) 
   if (mailbox_stream_bytes(plan, clients) > out.size()) {
     clients = out.size() / frame_bytes * plan.frame_mailboxes;
   }
-  server.team.for_ranges(clients, plan.frame_mailboxes,
-                         [&](size_t begin, size_t end, size_t thread) {
-                           uint8_t* frame = &out[begin / plan.frame_mailboxes * frame_bytes];
-                           const size_t bytes = (end - begin) * plan.mailbox_bytes;
-                           store(frame, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
-                           store(frame + sizeof(FrameHeader),
-                                 BatchHeader{server.epoch(), static_cast<uint32_t>(first + begin),
-                                             static_cast<uint32_t>(end - begin)});
-                           seal_mailboxes(server, link, state.first_local + first + begin,
-                                          {frame + kBatchOverhead, bytes}, thread);
-                         });
+  server.workers.for_ranges(
+      clients, plan.frame_mailboxes, [&](size_t begin, size_t end, size_t thread) {
+        uint8_t* frame = &out[begin / plan.frame_mailboxes * frame_bytes];
+        const size_t bytes = (end - begin) * plan.mailbox_bytes;
+        store(frame, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
+        store(frame + sizeof(FrameHeader),
+              BatchHeader{server.epoch(), static_cast<uint32_t>(first + begin),
+                          static_cast<uint32_t>(end - begin)});
+        seal_mailboxes(server, link, state.first_local + first + begin,
+                       {frame + kBatchOverhead, bytes}, thread);
+      });
   state.next_mailbox += clients;
   written = mailbox_stream_bytes(plan, clients);
 }

@@ -4,10 +4,10 @@ namespace teems {
 namespace {
 
 // Zero for an epoch from before the remembered history, which no token was made with.
-MacBlock incarnation_at(const Chronicle& chronicle, SecretWord epoch) {
+MacBlock incarnation_at(const RestartHistory& restarts, SecretWord epoch) {
   MacBlock id{0, 0};
-  for (size_t i = 0; i < chronicle.incarnations; i++) {
-    const Incarnation& incarnation = chronicle.history[i];
+  for (size_t i = 0; i < restarts.incarnations; i++) {
+    const Incarnation& incarnation = restarts.history[i];
     const SecretBit later = less(epoch, incarnation.first_epoch);
     id = {select(later, id[0], incarnation.id[0]), select(later, id[1], incarnation.id[1])};
   }
@@ -20,14 +20,14 @@ TokenMacs::TokenMacs(const Server& server, size_t count, size_t thread)
     : server_(&server),
       suite_(&server.suite(thread)),
       count_(count),
-      blocks_(server.memory.benches[thread].mac_blocks) {}
+      blocks_(server.memory.thread_scratch[thread].mac_blocks) {}
 
 void TokenMacs::set(size_t number, const Token& token, Party sender, Party receiver) {
   blocks_[number] = {token.granted_and_slot, token.last_and_phase};
   blocks_[count_ + number] = {sender.id, sender.tag};
   blocks_[2 * count_ + number] = {receiver.id, receiver.tag};
   blocks_[3 * count_ + number] =
-      incarnation_at(*server_->memory.chronicle, token.granted_and_slot & kLow48);
+      incarnation_at(*server_->memory.restarts, token.granted_and_slot & kLow48);
 }
 
 // CBC-MAC, which is sound here because every input has the same length.

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "enclave/ecalls.hpp"
-#include "platform/crew.hpp"
+#include "platform/helper_threads.hpp"
 
 namespace teems::platform {
 
@@ -17,7 +17,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual Ecalls& ecalls() = 0;
-  [[nodiscard]] virtual const Crew& crew() const = 0;
+  [[nodiscard]] virtual const HelperThreads& helper_threads() const = 0;
 };
 
 // The trusted code as a plain part of this process, protected from no one.

@@ -12,15 +12,15 @@ namespace {
 
 class NativeBackend final : public Backend {
  public:
-  explicit NativeBackend(size_t threads) : crew_(threads, [this] { enclave_.help(); }) {}
+  explicit NativeBackend(size_t threads) : helper_threads_(threads, [this] { enclave_.help(); }) {}
 
   Ecalls& ecalls() override { return enclave_; }
-  [[nodiscard]] const Crew& crew() const override { return crew_; }
+  [[nodiscard]] const HelperThreads& helper_threads() const override { return helper_threads_; }
 
  private:
   // Helpers are only inside during an ECALL, so the enclave may be the first to go.
-  Crew crew_;
-  NativePlatform platform_{&crew_};
+  HelperThreads helper_threads_;
+  NativePlatform platform_{&helper_threads_};
   Enclave enclave_{platform_};
 };
 
@@ -60,11 +60,11 @@ Status NativePlatform::report(const crypto::Key& /*public_key*/, ConstBytes /*ta
 }
 
 void NativePlatform::rouse_helpers(size_t tasks) {
-  if (doorbell_ != nullptr) doorbell_->rouse_helpers(tasks);
+  if (helper_calls_ != nullptr) helper_calls_->rouse_helpers(tasks);
 }
 
 void NativePlatform::await_helpers() {
-  if (doorbell_ != nullptr) doorbell_->await_helpers();
+  if (helper_calls_ != nullptr) helper_calls_->await_helpers();
 }
 
 std::unique_ptr<Backend> load_native(size_t threads) {

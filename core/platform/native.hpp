@@ -7,8 +7,8 @@ namespace teems::platform {
 
 class NativePlatform : public Platform {
  public:
-  // Without a doorbell, the calling thread does all the work.
-  explicit NativePlatform(Doorbell* doorbell = nullptr) : doorbell_(doorbell) {}
+  // Without `helper_calls`, the calling thread does all the work.
+  explicit NativePlatform(HelperCalls* helper_calls = nullptr) : helper_calls_(helper_calls) {}
 
   bool entropy(Bytes out) override;
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override;
@@ -22,7 +22,7 @@ class NativePlatform : public Platform {
   void await_helpers() override;
 
  private:
-  Doorbell* doorbell_;
+  HelperCalls* helper_calls_;
 };
 
 }  // namespace teems::platform

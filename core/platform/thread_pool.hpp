@@ -1,28 +1,28 @@
 // Untrusted: workers with their own threads, for running the oblivious routines outside an enclave.
 #pragma once
 
-#include "enclave/team.hpp"
-#include "platform/crew.hpp"
+#include "enclave/enclave_workers.hpp"
+#include "platform/helper_threads.hpp"
 
 namespace teems::platform {
 
 class ThreadPool final : public Workers {
  public:
-  explicit ThreadPool(size_t threads) : crew_(threads, [this] { team_.help(); }) {
-    team_.set_threads(threads);
+  explicit ThreadPool(size_t threads) : helper_threads_(threads, [this] { workers_.help(); }) {
+    workers_.set_threads(threads);
   }
 
-  [[nodiscard]] size_t threads() const override { return team_.threads(); }
+  [[nodiscard]] size_t threads() const override { return workers_.threads(); }
 
  private:
   void run(const Job& job) override {
-    team_.for_each(job.tasks,
-                   [&](size_t task, size_t thread) { job.call(job.context, task, thread); });
+    workers_.for_each(job.tasks,
+                      [&](size_t task, size_t thread) { job.call(job.context, task, thread); });
   }
 
-  // Helpers sleep outside the team between jobs, so it may be the first to go.
-  Crew crew_;
-  Team team_{&crew_};
+  // Helpers sleep outside between jobs, so the workers may be the first to go.
+  HelperThreads helper_threads_;
+  EnclaveWorkers workers_{&helper_threads_};
 };
 
 }  // namespace teems::platform

@@ -26,7 +26,7 @@ Swarm::Swarm(const Params& params, ConstBytes server_keys,
 }
 
 std::vector<uint8_t> Swarm::export_tags(uint32_t home) {
-  const auto bytes = std::as_bytes(std::span(cohort(home).tags()));
+  const auto bytes = std::as_bytes(std::span(group(home).tags()));
   const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
   return {first, first + bytes.size()};
 }
@@ -39,7 +39,7 @@ std::vector<uint8_t> Swarm::export_tokens(uint32_t home) {
   const Params& params = script_.plan.params;
   const Bytes table = array_bytes(std::span(script_.tokens));
   const size_t part = table.size() / params.clients;
-  std::vector<uint8_t> packed(cohort(home).clients() * part);
+  std::vector<uint8_t> packed(group(home).clients() * part);
   for (size_t at = 0; at < packed.size(); at += part) {
     std::memcpy(&packed[at], &table[at * params.servers + home * part], part);
   }
@@ -53,19 +53,19 @@ void Swarm::import_tokens(uint32_t home, ConstBytes tokens) {
 void Swarm::begin_epoch() {
   script_.advance();
   for (const auto& [number, home] : homes_) {
-    home->cohort.begin_epoch();
-    if (home->cohort.epoch() != script_.epoch) {
+    home->group.begin_epoch();
+    if (home->group.epoch() != script_.epoch) {
       throw LinkFault("a swarm needs a fleet that has run no epoch without it");
     }
     if (script_.epoch == 1) import_tags(number, export_tags(number));
-    home->players.tally = {};
+    home->scripted.tally = {};
   }
 }
 
-Tally Swarm::tally() const {
-  Tally sum;
+DeliveryCounts Swarm::tally() const {
+  DeliveryCounts sum;
   for (const auto& [number, home] : homes_) {
-    const Tally& part = home->players.tally;
+    const DeliveryCounts& part = home->scripted.tally;
     sum = {sum.sent + part.sent, sum.delivered + part.delivered, sum.dropped + part.dropped,
            sum.missing + part.missing, sum.wrong + part.wrong};
   }

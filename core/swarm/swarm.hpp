@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "swarm/players.hpp"
+#include "swarm/scripted_clients.hpp"
 
 namespace teems::swarm {
 
@@ -15,7 +15,7 @@ class Swarm {
 
   [[nodiscard]] uint64_t setup_epochs() const { return script_.setup_epochs; }
   // Throws std::out_of_range for a server that is not one of its homes.
-  Cohort& cohort(uint32_t home) { return homes_.at(home)->cohort; }
+  ClientGroup& group(uint32_t home) { return homes_.at(home)->group; }
 
   [[nodiscard]] std::vector<uint8_t> export_tags(uint32_t home);
   void import_tags(uint32_t home, ConstBytes tags);
@@ -23,14 +23,14 @@ class Swarm {
   void import_tokens(uint32_t home, ConstBytes tokens);
 
   void begin_epoch();
-  [[nodiscard]] Tally tally() const;
+  [[nodiscard]] DeliveryCounts tally() const;
 
  private:
   struct Home {
     Home(Script& script, ConstBytes server_keys, uint32_t home, const crypto::Block& invitation)
-        : players(script, home), cohort(script.plan, server_keys, home, invitation, players) {}
-    Players players;
-    Cohort cohort;
+        : scripted(script, home), group(script.plan, server_keys, home, invitation, scripted) {}
+    ScriptedClients scripted;
+    ClientGroup group;
   };
 
   Script script_;

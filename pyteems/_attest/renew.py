@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import dcap_qvl
 
 from pyteems._errors import InputError, TeemsError
-from pyteems._manifest import Manifest, ServerEntry
+from pyteems._formats.manifest import Manifest, ServerEntry
 from pyteems._sgx.evidence import QuoteEvidence
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import dcap_qvl
 
 from pyteems._errors import InputError, TeemsError
-from pyteems._manifest import Manifest, ServerEntry
+from pyteems._formats.manifest import Manifest, ServerEntry
 from pyteems._sgx.evidence import QuoteEvidence
 from pyteems._sgx.image import DEBUG_FLAG, read_image
 from pyteems._sgx.ladder import built_classes

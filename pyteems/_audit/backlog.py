@@ -3,7 +3,7 @@
 from pyteems._audit.driver import facts_in, run_shipped
 from pyteems._audit.verdicts import demand
 from pyteems._audit.workloads import epochs
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 _FLEET = Params(clients=12, servers=3, id_in=0, id_out=0, token_cycle=2, backlog=3)
 _WITH_ID_MAIL = Params(clients=12, servers=3, backlog=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyteems import _core
 from pyteems._audit.verdicts import CannotRunError, CheckFailedError
-from pyteems._params import Params, encode
+from pyteems._formats.params import Params, encode
 
 SOURCES = Path(__file__).with_name("core")
 TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave")

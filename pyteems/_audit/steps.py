@@ -17,7 +17,7 @@ from pyteems._audit.driver import Word, run, shipped_driver, tool
 from pyteems._audit.machine_code import Instruction, disassemble, lines_at
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
 from pyteems._audit.workloads import epochs
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 Trace = NDArray[np.uint64]  # One row for each step: the instruction, then the registers.
 

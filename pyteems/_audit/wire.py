@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyteems import _core, _wire
+from pyteems import _core
 from pyteems._audit.driver import run_shipped, words_of
 from pyteems._audit.proxy import LOOPBACK, ProxiedLauncher, Proxy, Recording
 from pyteems._audit.verdicts import CheckFailedError, demand
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec
-from pyteems._params import Params, encode
+from pyteems._formats import wire
+from pyteems._formats.params import Params, encode
 
 _FLEET = Params(clients=700, servers=3, id_out=2)  # Each link needs several frames in an epoch.
 _EPOCHS = 3  # With those that grant tokens, so that granting is compared with silence too.
@@ -32,7 +33,7 @@ def check(engine: str) -> str:
     links = params.servers * (params.servers + 1)
     demand(len(view) == links, f"the proxy saw {len(view)} of {links} one-way links")
     kinds = {kind for frames in view.values() for kind, _ in frames}
-    due = {_wire.Kind.bundles, _wire.Kind.mailboxes, _core.Stage.route.value}
+    due = {wire.Kind.bundles, wire.Kind.mailboxes, _core.Stage.route.value}
     demand(due <= kinds, "the proxy saw no whole epoch")
     return (
         f"{sum(map(len, view.values()))} frames on {links} one-way links were alike for "
@@ -112,7 +113,7 @@ def _record_twin(payloads: Sequence[bytes]) -> list[Recording]:
         port = proxy.stand_before("twin", listener.getsockname()[1])
         with socket.create_connection((LOOPBACK, port)) as client:
             for payload in payloads:
-                client.sendall(_wire.FRAME.pack(_wire.VERSION, _wire.Kind.bundles, 0, len(payload)))
+                client.sendall(wire.FRAME.pack(wire.VERSION, wire.Kind.bundles, 0, len(payload)))
                 client.sendall(payload)
         with listener.accept()[0] as server, server.makefile("rb") as stream:
             stream.read()
@@ -122,8 +123,8 @@ def _record_twin(payloads: Sequence[bytes]) -> list[Recording]:
 def _view(recordings: Sequence[Recording]) -> View:
     view: View = {}
     for recording in recordings:
-        _, kind, peer, _ = _wire.FRAME.unpack_from(recording.inward)
-        caller = f"server-{peer}" if kind == _wire.Kind.peer_handshake else "clients"
+        _, kind, peer, _ = wire.FRAME.unpack_from(recording.inward)
+        caller = f"server-{peer}" if kind == wire.Kind.peer_handshake else "clients"
         view.setdefault((caller, recording.server), []).extend(frames_in(recording.inward))
         view.setdefault((recording.server, caller), []).extend(frames_in(recording.outward))
     return view
@@ -132,9 +133,9 @@ def _view(recordings: Sequence[Recording]) -> View:
 def frames_in(stream: bytearray) -> list[tuple[int, int]]:
     """The kind and length of each frame."""
     frames, at = [], 0
-    while at + _wire.FRAME.size <= len(stream):
-        _, kind, _, length = _wire.FRAME.unpack_from(stream, at)
+    while at + wire.FRAME.size <= len(stream):
+        _, kind, _, length = wire.FRAME.unpack_from(stream, at)
         frames.append((kind, length))
-        at += _wire.FRAME.size + length
+        at += wire.FRAME.size + length
     demand(at == len(stream), "a link carried bytes that are no whole frame")
     return frames

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pyteems._audit.driver import Word, facts_in, words_of
 from pyteems._audit.verdicts import demand
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 # Uneven homes, a cycle, double spends, and rows that are no multiple of a vector.
 _SERVICE = Params(

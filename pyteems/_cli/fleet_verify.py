@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from pyteems._manifest import Manifest
+from pyteems._formats.manifest import Manifest
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 
 from pyteems._cli import _study_options as shared
 from pyteems._cli._options import backend_option, placement_options
-from pyteems._params import ENGINES
+from pyteems._formats.params import ENGINES
 from pyteems._study.results import check_bandwidth
 from pyteems._study.tables import paper_tables
 

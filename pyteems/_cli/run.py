@@ -12,7 +12,7 @@ from pyteems._cli._options import NUMBER, Command, backend_option, placement_opt
 from pyteems._cli._progress import shown_progress
 from pyteems._fleet.report import describe
 from pyteems._fleet.spec import RunSpec
-from pyteems._params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS, ENGINES
 
 
 def _number(flag: str, default: int, text: str) -> Callable[[Command], Command]:

@@ -14,7 +14,7 @@ from pyteems._cli import printable
 from pyteems._cli._options import NUMBER, Command, launcher_from, placement_options
 from pyteems._errors import InputError
 from pyteems._fleet.local import LocalLauncher
-from pyteems._params import ENGINES
+from pyteems._formats.params import ENGINES
 from pyteems._service.folder import Folder
 from pyteems._service.service import serve
 from pyteems._service.settings import DEFAULT_EPOCH_MS, DEFAULT_PARAMS

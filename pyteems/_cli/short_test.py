@@ -7,7 +7,7 @@ from pyteems._cli._progress import shown_progress
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.report import describe, short_test_output
 from pyteems._fleet.spec import RunSpec
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 
 @click.command()

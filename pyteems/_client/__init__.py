@@ -1,6 +1,6 @@
-"""The messenger's client, written from docs/protocol.md and docs/end-to-end.md.
+"""The messenger's client.
 
-The wire: layout, session, connection, link. End to end: packets, stream, ratchet, letters,
-conversation. On disk: store, spool, home. `clerk` joins the last two groups, `runner` joins the
-clerk to the link, and `client` is the public face.
+Without I/O: layout, session, packets, stream, ratchet, envelope, planning and conversation. On
+disk: store, spool, home. `mail_handler` joins the two groups, `runner` joins the handler to the
+link, and `client` is the public face.
 """

@@ -18,9 +18,9 @@ from pyteems._client.layout import NO_TOKEN, check_fleet
 from pyteems._client.records import Contact, ContactState, Letter
 from pyteems._client.runner import stay_online
 from pyteems._errors import InputError
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
-from pyteems._params import whole_number
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
+from pyteems._formats.params import whole_number
 
 _POLL_SECONDS = 0.1
 _Path = str | os.PathLike[str]

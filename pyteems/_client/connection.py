@@ -7,8 +7,8 @@ import socket
 from collections.abc import AsyncIterator
 
 from pyteems._client.session import BrokenLinkError, Credentials, Event, Session
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
 
 _CONNECT_SECONDS = 10
 _KEEPALIVE_SECONDS = 30

@@ -11,7 +11,7 @@ from pyteems._client.layout import terms
 from pyteems._client.packets import Hello, pair_keys
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 MAX_NAME_CHARACTERS = 40
 

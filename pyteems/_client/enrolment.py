@@ -19,9 +19,9 @@ from pyteems._client.session import (
 )
 from pyteems._client.store import Identity, Store
 from pyteems._errors import InputError, TeemsError
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
-from pyteems._wire import ANY_ID
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
+from pyteems._formats.wire import ANY_ID
 
 _PAUSE_SECONDS = 0.25
 _ATTEMPTS = 20  # Enough to outlast a fleet's restart.

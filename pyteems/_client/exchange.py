@@ -1,13 +1,13 @@
-"""Where the link and the clerk leave things for each other. The link never waits here."""
+"""Where the link and the mail handler leave things for each other. The link never waits here."""
 
 import threading
 from collections import deque
 
-from pyteems._client.clerk import Clerk, Outcome
 from pyteems._client.layout import bundle_body
+from pyteems._client.mail_handler import MailHandler, Outcome
 from pyteems._client.planning import Plan
 from pyteems._client.session import Mailbox
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 
 class Exchange:
@@ -22,7 +22,7 @@ class Exchange:
     # For the link
 
     def take_plan(self, epoch: int) -> Plan:
-        """What the clerk has prepared, or else padding."""
+        """What the mail handler has prepared, or else padding."""
         ready, self._ready = self._ready, {}
         return ready.get(epoch % self._cycle, self._padding)
 
@@ -34,16 +34,16 @@ class Exchange:
         self._in_flight = in_flight
         self.changed.set()
 
-    # For the clerk
+    # For the mail handler
 
-    def serve(self, clerk: Clerk) -> None:
-        """Has the clerk catch up, and prepare the next bundle."""
+    def serve(self, handler: MailHandler) -> None:
+        """Has the mail handler catch up, and prepare the next bundle."""
         in_flight = self._in_flight
-        clerk.process([self._outcomes.popleft() for _ in range(len(self._outcomes))])
+        handler.process([self._outcomes.popleft() for _ in range(len(self._outcomes))])
         if in_flight is None:
             # A new link learns its epoch only when the bundle is due, so each phase gets one.
-            epochs = range(clerk.seen + 1, clerk.seen + 1 + self._cycle)
-            self._ready = {epoch % self._cycle: clerk.plan(epoch, None) for epoch in epochs}
+            epochs = range(handler.seen + 1, handler.seen + 1 + self._cycle)
+            self._ready = {epoch % self._cycle: handler.plan(epoch, None) for epoch in epochs}
         else:
             epoch, plan = in_flight
-            self._ready = {(epoch + 1) % self._cycle: clerk.plan(epoch + 1, plan)}
+            self._ready = {(epoch + 1) % self._cycle: handler.plan(epoch + 1, plan)}

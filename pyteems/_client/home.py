@@ -13,7 +13,7 @@ from pyteems._client.spool import Spool, open_privately
 from pyteems._client.store import Store
 from pyteems._errors import InputError, TeemsError
 from pyteems._files import sync_folder, write_durably
-from pyteems._manifest import Manifest
+from pyteems._formats.manifest import Manifest
 
 _DATABASE = "user.sqlite3"
 _SPOOL = "spool"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyteems._errors import InputError
-from pyteems._params import Params
-from pyteems._wire import CONTROL, MESSAGE, NOTICE, TOKEN_BYTES
+from pyteems._formats.params import Params
+from pyteems._formats.wire import CONTROL, MESSAGE, NOTICE, TOKEN_BYTES
 
 SAVED = struct.Struct("<Q")
 NO_TOKEN = bytes(TOKEN_BYTES)

@@ -10,7 +10,7 @@ from pyteems._client.exchange import Exchange
 from pyteems._client.session import BrokenLinkError, Credentials, Delivery, Event, Joined, Mailbox
 from pyteems._client.spool import Spool
 from pyteems._errors import TeemsError
-from pyteems._manifest import Manifest
+from pyteems._formats.manifest import Manifest
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0

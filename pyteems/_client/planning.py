@@ -8,7 +8,7 @@ from pyteems._client.conversation import Conversation, Sent
 from pyteems._client.layout import Grant, bundle_body, terms
 from pyteems._client.packets import PACKET_OVERHEAD
 from pyteems._client.stream import Window
-from pyteems._params import Params
+from pyteems._formats.params import Params
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Keeps a user online: the link and the clerk each get a thread, and the caller's loop waits.
+"""Keeps a user online: the link and the mail handler each get a thread, and the caller waits.
 
 So a program that is slow to handle what it receives does not delay a bundle.
 """
@@ -9,10 +9,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pyteems._client.clerk import Clerk
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, disk_errors, online_lock
 from pyteems._client.link import Courier, Link
+from pyteems._client.mail_handler import MailHandler
 from pyteems._client.planning import Lease
 
 
@@ -27,7 +27,7 @@ async def stay_online(
         exchange = Exchange(home.manifest.params)
         courier = courier_type(exchange, home.spool, saved, epochs)
         link = Link(home.manifest, home.identity.credentials, courier)
-        worker = _ClerkThread(folder, exchange)
+        worker = _HandlerThread(folder, exchange)
         link_thread = _LinkThread(link, timeout, worker)
         threads = [loop.run_in_executor(pool, each.run) for each in (link_thread, worker)]
         try:
@@ -40,7 +40,7 @@ async def stay_online(
                 raise result
 
 
-class _ClerkThread:
+class _HandlerThread:
     def __init__(self, folder: Path, exchange: Exchange) -> None:
         self.prepared = threading.Event()
         self._folder = folder
@@ -50,11 +50,11 @@ class _ClerkThread:
     def run(self) -> None:
         try:
             with contextlib.closing(Home(self._folder)) as home:
-                clerk = Clerk(home, Lease())
+                handler = MailHandler(home, Lease())
                 while True:
                     self._exchange.changed.clear()
                     last_round = self._finishing
-                    self._exchange.serve(clerk)
+                    self._exchange.serve(handler)
                     self.prepared.set()
                     if last_round:
                         return
@@ -68,13 +68,13 @@ class _ClerkThread:
 
 
 class _LinkThread:
-    def __init__(self, link: Link, timeout: float | None, clerk: _ClerkThread) -> None:
-        self._clerk = clerk
+    def __init__(self, link: Link, timeout: float | None, handler: _HandlerThread) -> None:
+        self._handler = handler
         self._loop = asyncio.new_event_loop()
         self._task = self._loop.create_task(link.run(timeout))
 
     def run(self) -> None:
-        self._clerk.prepared.wait()  # Before anything is on the network.
+        self._handler.prepared.wait()  # Before anything is on the network.
         try:
             with (
                 asyncio.Runner(loop_factory=lambda: self._loop),
@@ -82,7 +82,7 @@ class _LinkThread:
             ):
                 self._loop.run_until_complete(self._task)
         finally:
-            self._clerk.finish()
+            self._handler.finish()
 
     def stop(self) -> None:
         with contextlib.suppress(RuntimeError):  # Its loop has already closed.

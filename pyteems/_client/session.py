@@ -16,9 +16,9 @@ from noise.exceptions import NoiseInvalidMessage
 
 from pyteems._client.layout import SAVED, mail_bytes
 from pyteems._errors import TeemsError
-from pyteems._invitation import Invitation
-from pyteems._params import Params
-from pyteems._wire import (
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.params import Params
+from pyteems._formats.wire import (
     BATCH,
     CREDENTIAL,
     FRAME,

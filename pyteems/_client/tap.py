@@ -6,8 +6,8 @@ import random
 import time
 from collections import defaultdict
 
-from pyteems._manifest import ServerEntry
-from pyteems._wire import BATCH, FRAME, Kind
+from pyteems._formats.manifest import ServerEntry
+from pyteems._formats.wire import BATCH, FRAME, Kind
 
 _STAGGER_SECONDS = 0.01
 

@@ -17,7 +17,7 @@ from pyteems._client.background import IMPORT_ROOT, online_in_background
 from pyteems._client.client import Client
 from pyteems._client.tap import Tap
 from pyteems._errors import TeemsError
-from pyteems._manifest import Manifest
+from pyteems._formats.manifest import Manifest
 
 TOLERANCE_SECONDS = 0.001
 _SIGNIFICANCE = 0.001

@@ -15,8 +15,8 @@ from pyteems._fleet.messages import Message
 from pyteems._fleet.placement import place
 from pyteems._fleet.records import Record, RunResult
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec, host_bytes
-from pyteems._params import clients_on, plan_of
-from pyteems._wire import invitation
+from pyteems._formats.params import clients_on, plan_of
+from pyteems._formats.wire import invitation
 
 Progress = Callable[[str, int, int], None]  # What is going on, the steps done, and their total.
 

@@ -7,9 +7,9 @@ from pyteems import _core
 from pyteems._backend import crypto_of, open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
+from pyteems._formats.params import Params, clients_on
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
-from pyteems._params import Params, clients_on
 
 STEPS = ("ingest", "admit", "deal", "route", "store", "release", "precompute")
 

@@ -6,7 +6,7 @@ from typing import Any
 from pyteems import _core
 from pyteems._backend import BACKENDS, enclave_bytes
 from pyteems._errors import InputError
-from pyteems._params import Params, encode, on_channel, plan_of, whole_number
+from pyteems._formats.params import Params, encode, on_channel, plan_of, whole_number
 
 WARM_UP_EPOCHS = 1
 _MAX_EPOCHS = 100_000

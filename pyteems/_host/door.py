@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyteems import _core
+from pyteems._formats.wire import FRAME, VERSION, Kind
 from pyteems._host.hub import Hub
 from pyteems._host.link import Link
 from pyteems._host.sockets import set_buffers, wide_buffer_bytes
-from pyteems._wire import FRAME, VERSION, Kind
 
 _HANDSHAKE_BYTES = 48
 _STRANGER_FRAME_BYTES = 128  # Holds a handshake or a request.

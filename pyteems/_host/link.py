@@ -9,9 +9,9 @@ import socket
 from collections.abc import Callable
 
 from pyteems import _core
+from pyteems._formats.wire import FRAME
 from pyteems._host.hub import Hub
 from pyteems._host.sockets import reason
-from pyteems._wire import FRAME
 
 _HEADER_BYTES = FRAME.size
 

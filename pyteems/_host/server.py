@@ -21,12 +21,12 @@ from collections.abc import Callable, Sequence
 
 from pyteems import _core
 from pyteems._errors import TeemsError
+from pyteems._formats.params import Params, plan_of
 from pyteems._host.door import Door, Limits
 from pyteems._host.errors import LinkLostError
 from pyteems._host.hub import Hub
 from pyteems._host.link import Link
 from pyteems._host.sockets import Address, dial, reason
-from pyteems._params import Params, plan_of
 
 _FIRST_ROUND = _core.Stage.hello.value
 _DIAL_SECONDS = 15

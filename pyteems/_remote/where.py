@@ -16,7 +16,7 @@ from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.local import LocalLauncher
 from pyteems._fleet.records import RunResult
 from pyteems._fleet.spec import RunSpec
-from pyteems._params import whole_number
+from pyteems._formats.params import whole_number
 from pyteems._remote.allocation import AllocationLauncher, in_allocation
 
 if TYPE_CHECKING:

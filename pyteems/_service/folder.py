@@ -11,10 +11,10 @@ from typing import IO, Any
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._files import write_durably
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
+from pyteems._formats.wire import invitation
 from pyteems._service.settings import Settings
-from pyteems._wire import invitation
 
 _VERSION = 1
 _STATUS_BYTES = 4096

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 from pyteems._errors import InputError
-from pyteems._params import Params, plan_of, whole_number
+from pyteems._formats.params import Params, plan_of, whole_number
 
 # A small community on one machine: 32 contacts each, and 16 messages from each while away.
 DEFAULT_PARAMS = Params(

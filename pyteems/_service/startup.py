@@ -10,7 +10,7 @@ from pyteems._fleet.fleet import Fleet
 from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE
 from pyteems._fleet.placement import Site, place
-from pyteems._manifest import Evidence, Manifest, ServerEntry
+from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
 from pyteems._service.settings import Berth, Settings
 
 # Below the ports that Linux gives to outgoing connections, which could take one between restarts.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pyteems import _core
 from pyteems._errors import TeemsError
-from pyteems._params import Params, plan_of
-from pyteems._wire import FRAME, PARCEL
+from pyteems._formats.params import Params, plan_of
+from pyteems._formats.wire import FRAME, PARCEL
 
 _VERSION = 1
 _SCHEMA = f"""

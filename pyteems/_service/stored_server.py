@@ -9,10 +9,10 @@ from pyteems import _core
 from pyteems._backend import evidence_for, open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
+from pyteems._formats.params import Params
 from pyteems._host.link import Link
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
-from pyteems._params import Params
 from pyteems._service.store import Store
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from pyteems._errors import InputError
-from pyteems._manifest import Evidence
+from pyteems._formats.manifest import Evidence
 
 VERSION = 1
 _HEADER = struct.Struct("<II")  # The version and the quote's length.

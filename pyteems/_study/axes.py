@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pyteems import _core
 from pyteems._backend import BACKENDS
 from pyteems._errors import InputError
-from pyteems._params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS, ENGINES
 from pyteems._study.text import likely_fix
 
 MAX_POINTS = 2000

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pyteems._errors import InputError
-from pyteems._params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS, ENGINES
 from pyteems._study.sheets import Kind
 from pyteems._study.text import likely_fix, plain_name
 

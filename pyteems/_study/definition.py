@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pyteems._errors import InputError
 from pyteems._fleet.spec import RunSpec
-from pyteems._params import whole_number
+from pyteems._formats.params import whole_number
 from pyteems._study.axes import MAX_POINTS, values_of
 from pyteems._study.columns import LETTERS, OTHER_NUMBERS
 from pyteems._study.points import Launch, interleaved, label_of

@@ -1,13 +1,13 @@
 import os
 
 import pytest
-from tabletop import Tabletop
+from stepped_fleet import SteppedFleet
 
 from pyteems._client.store import Store
 
 
 @pytest.fixture
-def tabletop(tmp_path, monkeypatch):
+def make_fleet(tmp_path, monkeypatch):
     """Makes fleets in memory. Nothing here outlives the process, so the disk is never flushed."""
     open_store = Store.__init__
 
@@ -17,17 +17,17 @@ def tabletop(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Store, "__init__", open_without_flushing)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    tables = []
+    fleets = []
 
     def make(**options):
-        tables.append(Tabletop(tmp_path / f"fleet{len(tables)}", **options))
-        return tables[-1]
+        fleets.append(SteppedFleet(tmp_path / f"fleet{len(fleets)}", **options))
+        return fleets[-1]
 
     yield make
-    for table in tables:
-        table.close()
+    for fleet in fleets:
+        fleet.close()
 
 
 @pytest.fixture
-def table(tabletop):
-    return tabletop()
+def fleet(make_fleet):
+    return make_fleet()

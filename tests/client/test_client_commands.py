@@ -33,12 +33,12 @@ def refusal(home, *arguments):
     return result.stderr
 
 
-def test_a_letter_through_its_three_states(table):
-    alice, bob = table.friends()
+def test_a_letter_through_its_three_states(fleet):
+    alice, bob = fleet.friends()
     bob.go_offline()
     assert user(alice.home.folder, "send", "BOB", HOSTILE).exit_code == 0
     states = [user(alice.home.folder, "outbox").stdout.split()[2]]
-    table.run(12)
+    fleet.run(12)
     states.append(user(alice.home.folder, "outbox").stdout.split()[2])
     bob.visit(6)
     states.append(json.loads(user(alice.home.folder, "outbox", "--json").stdout)[0]["state"])
@@ -51,13 +51,13 @@ def test_a_letter_through_its_three_states(table):
     assert user(bob.home.folder, "contacts").stdout.split() == ["alice", "connected", alice.address]
 
 
-def test_bad_input_is_refused_and_changes_nothing(tabletop, tmp_path):
-    table = tabletop()
-    alice, bob, carol = (table.user(name) for name in ("alice", "bob", "carol"))
-    stranger = tabletop().user("stranger")
+def test_bad_input_is_refused_and_changes_nothing(make_fleet, tmp_path):
+    fleet = make_fleet()
+    alice, bob, carol = (fleet.user(name) for name in ("alice", "bob", "carol"))
+    stranger = make_fleet().user("stranger")
     home, large = alice.home.folder, tmp_path / "large"
     large.write_bytes(bytes(2**20 + 1))
-    (tmp_path / "other.toml").write_text(stranger.table.manifest.dumps())
+    (tmp_path / "other.toml").write_text(stranger.fleet.manifest.dumps())
     assert [user(home, "add", "bob", bob.address).exit_code for _ in range(2)] == [0, 0]
     for arguments, cause in [
         (["add", "carol", carol.address[:-2]], "mistyped"),
@@ -78,12 +78,12 @@ def test_bad_input_is_refused_and_changes_nothing(tabletop, tmp_path):
     assert ([contact.name for contact in alice.contacts()], alice.outbox()) == (["bob"], [])
 
 
-def test_homes_that_cannot_be_used(table, tmp_path):
+def test_homes_that_cannot_be_used(fleet, tmp_path):
     assert "holds no user" in refusal(tmp_path / "nobody", "inbox")
     assert not (tmp_path / "nobody").exists()
     (tmp_path / "user.sqlite3").write_text("not a database, " * 100)
     assert "not a database" in refusal(tmp_path, "inbox")
-    home = table.user("alice").home.folder
+    home = fleet.user("alice").home.folder
     with online_lock(home):
         assert "already online" in refusal(home, "sync", "--epochs", 1)
     database = sqlite3.connect(home / "user.sqlite3")
@@ -92,25 +92,25 @@ def test_homes_that_cannot_be_used(table, tmp_path):
     assert "newer version" in refusal(home, "inbox")
 
 
-def test_a_home_is_private(table, tmp_path):
-    alice, bob = table.friends()
+def test_a_home_is_private(fleet, tmp_path):
+    alice, bob = fleet.friends()
     (tmp_path / "note").write_text("a file")
     alice.send_file("bob", tmp_path / "note")
-    table.run_until(bob.inbox)
+    fleet.run_until(bob.inbox)
     paths = [bob.home.folder, *bob.home.folder.rglob("*")]
     assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o600, 0o700}
 
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "stalled")])
-def test_no_command_hangs_on_a_dead_fleet(table, tmp_path, monkeypatch, listens, cause):
+def test_no_command_hangs_on_a_dead_fleet(fleet, tmp_path, monkeypatch, listens, cause):
     monkeypatch.setattr(enrolment, "_PAUSE_SECONDS", 0)
-    home, manifest = table.user("alice").home.folder, tmp_path / "manifest.toml"
+    home, manifest = fleet.user("alice").home.folder, tmp_path / "manifest.toml"
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         if listens:
             dead.listen()
-        server = replace(table.manifest.servers[0], port=dead.getsockname()[1])
-        manifest.write_text(replace(table.manifest, servers=(server,)).dumps())
+        server = replace(fleet.manifest.servers[0], port=dead.getsockname()[1])
+        manifest.write_text(replace(fleet.manifest, servers=(server,)).dumps())
         create = ["create", "--manifest", manifest, "--insecure-no-attestation"]
         assert cause in refusal(tmp_path / "new", *create, "--timeout", 0.3 if listens else 60)
         assert cause in refusal(home, "sync", "--manifest", manifest, "--timeout", 1)
@@ -119,8 +119,8 @@ def test_no_command_hangs_on_a_dead_fleet(table, tmp_path, monkeypatch, listens,
     assert "--insecure-no-attestation" in refusal(tmp_path / "new", *create[:-1])
 
 
-def test_bundles_leave_and_mail_is_saved_while_the_clerk_is_stuck(table):
-    alice, _ = table.friends()
+def test_bundles_leave_and_mail_is_saved_while_the_mail_handler_is_stuck(fleet):
+    alice, _ = fleet.friends()
     alice.send("bob", "waiting")
     start, bundles = alice.epoch, []
     courier = Courier(alice.exchange, alice.home.spool, start, None)
@@ -129,17 +129,17 @@ def test_bundles_leave_and_mail_is_saved_while_the_clerk_is_stuck(table):
     with alice.home.store.writing():
         for event in events:
             courier.handle(event, lambda saved, body: bundles.append((saved - start, body)))
-    assert bundles == [(saved, bundle_body(table.params)) for saved in (0, 0, 1, 2)]
+    assert bundles == [(saved, bundle_body(fleet.params)) for saved in (0, 0, 1, 2)]
     assert len(alice.home.spool.waiting()) == 3
 
 
-def test_the_chat_accepts_sends_and_shows_text_as_text(table, tmp_path):
-    alice, bob = table.user("alice"), table.user("bob")
+def test_the_chat_accepts_sends_and_shows_text_as_text(fleet, tmp_path):
+    alice, bob = fleet.user("alice"), fleet.user("bob")
     alice.add("bob", bob.address)
     alice.send("bob", HOSTILE)
     alice.go_online()
     bob.go_online()
-    table.run_until(bob.contacts)
+    fleet.run_until(bob.contacts)
     (tmp_path / "note").write_text("a file")
 
     async def session():
@@ -153,7 +153,7 @@ def test_the_chat_accepts_sends_and_shows_text_as_text(table, tmp_path):
             await enter("too early")
             assert app.query_one(Input).value == "too early"
             await enter("/accept [b]alice")
-            table.run_until(bob.inbox)
+            fleet.run_until(bob.inbox)
             for line in ("hi", "//slash", f"/file {tmp_path / 'note'}", "/[/x]", "/block"):
                 await enter(line)
             assert bob.contacts()[0].state == "blocked"
@@ -164,4 +164,4 @@ def test_the_chat_accepts_sends_and_shows_text_as_text(table, tmp_path):
     page = asyncio.run(session())
     assert r"[b]alice \x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]" in page
     assert "you hi  queued" in page
-    table.run_until(lambda: alice.texts() == ["hi", "/slash", ""])
+    fleet.run_until(lambda: alice.texts() == ["hi", "/slash", ""])

@@ -12,8 +12,8 @@ from pyteems._client.ratchet import Ratchet
 from pyteems._client.safe_text import printable, printable_block, safe_file_name
 from pyteems._client.stream import Stream, Window
 from pyteems._errors import InputError
-from pyteems._invitation import Invitation
-from pyteems._params import Params
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.params import Params
 
 ADDRESS = Address(70_000, 2**48 - 5, bytes(range(32)), b"\x01\x02\x03\x04")
 TEXT = str(ADDRESS)

@@ -10,10 +10,19 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from noise.connection import Keypair, NoiseConnection
 
 from pyteems._backend import open_enclave
+from pyteems._formats.params import encode, plan_of
+from pyteems._formats.wire import (
+    BATCH,
+    CREDENTIAL,
+    FRAME,
+    MESSAGE,
+    REPLY,
+    REQUEST,
+    Kind,
+    invitation,
+)
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
-from pyteems._params import encode, plan_of
-from pyteems._wire import BATCH, CREDENTIAL, FRAME, MESSAGE, REPLY, REQUEST, Kind, invitation
 
 DOOR_KEY = bytes(range(32))
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 import pytest
 from door_bench import bench_of, eventually, frame
 
+from pyteems._formats.params import Params, plan_of
+from pyteems._formats.wire import FRAME, Kind
 from pyteems._host.door import Limits
 from pyteems._host.errors import LinkLostError
-from pyteems._params import Params, plan_of
-from pyteems._wire import FRAME, Kind
 
 PARAMS = Params(clients=8, servers=2)
 PATIENT = Limits(greeting_seconds=1000, sending_seconds=1000)

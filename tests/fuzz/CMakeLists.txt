@@ -23,7 +23,7 @@ list(FILTER primitives EXCLUDE REGEX "_avx")
 list(APPEND primitives portable_only.cpp)
 file(GLOB protocol CONFIGURE_DEPENDS ${core}/enclave/*.cpp)
 list(APPEND protocol ${core}/crypto/noise.cpp ${core}/crypto/generator.cpp)
-set(host ${core}/platform/native.cpp ${core}/platform/crew.cpp ../hostile/world.cpp
+set(host ${core}/platform/native.cpp ${core}/platform/helper_threads.cpp ../hostile/world.cpp
          ../hostile/fleet.cpp)
 file(GLOB swarm CONFIGURE_DEPENDS ${core}/swarm/*.cpp)
 

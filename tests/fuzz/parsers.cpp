@@ -161,14 +161,14 @@ void swarm_side(World& world, Input& input) {
   Params params = input.small_params();
   params.servers = 1;
   swarm::Swarm swarm(params, server.public_key, {{0, {}}}, "uniform", 0, 8);
-  swarm::Cohort& cohort = swarm.cohort(0);
+  swarm::ClientGroup& group = swarm.group(0);
   const auto deliver = [&](Buffer frame) {
     if (input.below(8) == 7) input.damage(frame);
-    cohort.feed(Buffer(frame));
+    group.feed(Buffer(frame));
   };
 
   Buffer heard(make_plan(params).max_frame_bytes);
-  cohort.drain(heard);
+  group.drain(heard);
   crypto::HandshakeMessage reply;
   Channel channel{
       *crypto::respond(suite, world.dice, manifest_hash(suite, params, server.public_key), server,
@@ -188,9 +188,9 @@ void swarm_side(World& world, Input& input) {
     deliver_control(bytes_of(Reply{Answer::accepted, 0, params.clients, 0, 1}));
     deliver_control(Buffer(params.clients * sizeof(Credential)));
     for (uint64_t epoch = 1; epoch <= 8 && !input.empty(); epoch++) {
-      if (!cohort.joined() || !cohort.finished()) break;
+      if (!group.joined() || !group.finished()) break;
       swarm.begin_epoch();
-      cohort.drain(heard);
+      group.drain(heard);
       Buffer body;
       append(body, bytes_of(BatchHeader{epoch, 0, params.clients}));
       for (size_t client = 0; client < params.clients; client++) {
@@ -203,7 +203,7 @@ void swarm_side(World& world, Input& input) {
       }
       deliver(frame_of(Kind::mailboxes, body));
     }
-    cohort.feed(input.take(input.below(256)));
+    group.feed(input.take(input.below(256)));
     swarm.import_tags(0, input.take(input.below(256)));
     swarm.import_tokens(0, input.rest());
   } catch (const swarm::LinkFault&) {

@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from noise.connection import Keypair, NoiseConnection
 
-from pyteems import _wire
 from pyteems._client import packets
 from pyteems._client.address import Address
 from pyteems._client.conversation import Conversation
@@ -20,10 +19,11 @@ from pyteems._client.envelope import Envelope
 from pyteems._client.layout import mail_bytes, read_mail
 from pyteems._client.session import Delivery, Mailbox, Session
 from pyteems._errors import TeemsError
-from pyteems._invitation import Invitation
-from pyteems._manifest import Evidence, Manifest, ServerEntry
-from pyteems._params import Params
-from pyteems._spelling import spell
+from pyteems._formats import wire
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
+from pyteems._formats.params import Params
+from pyteems._formats.spelling import spell
 
 ROUNDS = int(os.environ.get("ROUNDS", "300"))
 PARAMS = Params(clients=4, servers=1, backlog=2)
@@ -87,12 +87,10 @@ def wire_session(dice):
     server.set_prologue(MANIFEST.digest)
     server.set_keypair_from_private_bytes(Keypair.STATIC, SECRET)
     server.start_handshake()
-    server.read_message(session.take_output()[_wire.FRAME.size :])
+    server.read_message(session.take_output()[wire.FRAME.size :])
 
     def send(kind, payload):
-        session.receive(
-            sometimes_mutate(dice, _wire.FRAME.pack(1, kind, 0, len(payload)) + payload)
-        )
+        session.receive(sometimes_mutate(dice, wire.FRAME.pack(1, kind, 0, len(payload)) + payload))
         event = session.next_event()
         delivery = event.delivery if isinstance(event, Mailbox) else event
         if isinstance(delivery, Delivery):
@@ -103,15 +101,15 @@ def wire_session(dice):
         plain = sometimes_mutate(dice, dice.randbytes(mail_bytes(PARAMS, folded)))
         return AESGCM(hashlib.sha256(named).digest()[:16]).encrypt(nonce, plain, header)
 
-    send(_wire.Kind.handshake, bytes(server.write_message()))
-    for plain in (_wire.REPLY.pack(0, 1, 1, 5), bytes(_wire.CREDENTIAL.size)):
-        send(_wire.Kind.control, server.encrypt(sometimes_mutate(dice, plain)))
-    header = _wire.PARCEL.pack(1, dice.randrange(2), 0, 0, 1, 4, 0)
+    send(wire.Kind.handshake, bytes(server.write_message()))
+    for plain in (wire.REPLY.pack(0, 1, 1, 5), bytes(wire.CREDENTIAL.size)):
+        send(wire.Kind.control, server.encrypt(sometimes_mutate(dice, plain)))
+    header = wire.PARCEL.pack(1, dice.randrange(2), 0, 0, 1, 4, 0)
     sealed = seal(b"P" + bytes(24), struct.pack("<IQ", 2, 0), dice.randrange(2), header)
-    send(_wire.Kind.parcel, header + sealed)
+    send(wire.Kind.parcel, header + sealed)
     named = b"S" + bytes(16) + server.get_handshake_hash()
     sealed = seal(named, struct.pack("<IQ", 1, 5), folded=False)
-    return send(_wire.Kind.mailboxes, _wire.BATCH.pack(5, 0, 1) + sealed)
+    return send(wire.Kind.mailboxes, wire.BATCH.pack(5, 0, 1) + sealed)
 
 
 def end_to_end(dice):
@@ -133,7 +131,7 @@ def end_to_end(dice):
     packet = packets.Packet.open(KEY, sometimes_mutate(dice, body))
     pieces = ours.receive(packet) if packet else []
     for piece in pieces:
-        with contextlib.suppress(ValueError):  # The clerk begins the conversation again.
+        with contextlib.suppress(ValueError):  # The mail handler begins the conversation again.
             if Envelope.size_from(piece) == len(piece):
                 name = Envelope.from_bytes(piece).file_name
                 assert not name.startswith(".")

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "../hostile/model.hpp"
-#include "platform/crew.hpp"
+#include "platform/helper_threads.hpp"
 
 namespace teems::hostile {
 namespace {
@@ -14,15 +14,15 @@ constexpr Rules kThreadRules{
     .toy_curve = true, .clear_cipher = true, .record_nonces = false, .enclave_bytes = 1U << 28U};
 
 // Gives helpers a head start, or a busy machine would leave every task to the caller.
-class PatientBell final : public Doorbell {
+class PatientBell final : public HelperCalls {
  public:
   void rouse_helpers(size_t tasks) override {
-    crew->rouse_helpers(tasks);
+    helper_threads->rouse_helpers(tasks);
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
-  void await_helpers() override { crew->await_helpers(); }
+  void await_helpers() override { helper_threads->await_helpers(); }
 
-  std::unique_ptr<platform::Crew> crew;
+  std::unique_ptr<platform::HelperThreads> helper_threads;
 };
 
 void run_on_workers(const Params& params) {
@@ -30,7 +30,7 @@ void run_on_workers(const Params& params) {
   PatientBell bell;
   Fleet fleet(world, params, {}, &bell);
   // One helper more than the enclaves have room for, and all go to every enclave.
-  bell.crew = std::make_unique<platform::Crew>(params.threads + 1, [&] {
+  bell.helper_threads = std::make_unique<platform::HelperThreads>(params.threads + 1, [&] {
     for (const auto& node : fleet.nodes) node->enclave.help();
   });
   require(fleet.start() == Status::ok, "an honest start failed");
@@ -60,7 +60,7 @@ void run_on_workers(const Params& params) {
     require(mailboxes.size() == session.credentials.size(), "a mailbox is missing");
     for (const Mailbox& mailbox : mailboxes) model.check(mailbox);
   }
-  bell.crew.reset();
+  bell.helper_threads.reset();
 }
 
 void call_from_many_threads() {

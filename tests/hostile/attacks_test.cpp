@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "model.hpp"
-#include "swarm/desk.hpp"
+#include "swarm/manual_clients.hpp"
 
 namespace teems::hostile {
 namespace {
@@ -180,21 +180,22 @@ TEST_F(KeysAndRestarts, ABundleFromBeforeARollbackIsNotIncluded) {
 }
 
 TEST_F(KeysAndRestarts, AClientRefusesAnEpochThatDoesNotAdvance) {
-  swarm::Desk desk(kParams, fleet->keys, 2, invitation_for(*world.suite, world.door_key, 2, 1));
+  swarm::ManualClients clients(kParams, fleet->keys, 2,
+                               invitation_for(*world.suite, world.door_key, 2, 1));
   Node& home = fleet->node(2);
   home.enclave.reset_link(home.next_link, true);
-  while (!desk.cohort().joined()) {
+  while (!clients.group().joined()) {
     Buffer frame(1024);
-    frame.resize(desk.cohort().drain(frame));
+    frame.resize(clients.group().drain(frame));
     home.feed(home.next_link, frame);
-    desk.cohort().feed(home.drain(home.next_link));
+    clients.group().feed(home.drain(home.next_link));
   }
   fleet->run_to(Stage::release);
   const Buffer mailbox = home.drain(home.next_link);
-  desk.cohort().begin_epoch();
-  desk.cohort().feed(mailbox);
-  desk.cohort().begin_epoch();
-  EXPECT_THROW(desk.cohort().feed(mailbox), swarm::LinkFault);
+  clients.group().begin_epoch();
+  clients.group().feed(mailbox);
+  clients.group().begin_epoch();
+  EXPECT_THROW(clients.group().feed(mailbox), swarm::LinkFault);
 }
 
 TEST_F(KeysAndRestarts, ServersDoNotStartFromStatesOfDifferentEpochsOrForks) {

@@ -28,11 +28,12 @@ void keep_first(Status& first, Status next) {
 
 }  // namespace
 
-Node::Node(World& world, const Params& params, uint32_t index, ConstBytes state, Doorbell* doorbell)
+Node::Node(World& world, const Params& params, uint32_t index, ConstBytes state,
+           HelperCalls* helper_calls)
     : world(world),
       plan(make_plan(params)),
       index(index),
-      platform(world, doorbell),
+      platform(world, helper_calls),
       opened(enclave.open({params, index, best_simd(), 0, 0, 1, world.door_key}, state)),
       next_link(params.servers) {}
 
@@ -75,11 +76,12 @@ Buffer Node::seal(Sealable what, ConstBytes in) {
 }
 
 Fleet::Fleet(World& world, const Params& params, const std::vector<Buffer>& states,
-             Doorbell* doorbell)
+             HelperCalls* helper_calls)
     : states(states), parcels(params.servers), in_flight_(size_t{params.servers} * params.servers) {
   this->states.resize(params.servers);
   for (uint32_t index = 0; index < params.servers; index++) {
-    nodes.push_back(std::make_unique<Node>(world, params, index, this->states[index], doorbell));
+    nodes.push_back(
+        std::make_unique<Node>(world, params, index, this->states[index], helper_calls));
     append(keys, nodes.back()->public_key());
   }
 }

@@ -13,7 +13,7 @@ namespace teems::hostile {
 class Node {
  public:
   Node(World& world, const Params& params, uint32_t index, ConstBytes state = {},
-       Doorbell* doorbell = nullptr);
+       HelperCalls* helper_calls = nullptr);
 
   Progress progress();
   Stage stage() { return progress().stage; }
@@ -37,7 +37,7 @@ class Fleet {
  public:
   // Opens the servers, anew or from `states`, and notes their keys.
   Fleet(World& world, const Params& params, const std::vector<Buffer>& states = {},
-        Doorbell* doorbell = nullptr);
+        HelperCalls* helper_calls = nullptr);
 
   Node& node(size_t index) { return *nodes[index]; }
   Node& home_of(size_t client) { return node(client % nodes.size()); }

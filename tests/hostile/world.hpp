@@ -77,7 +77,8 @@ class World {
 
 class SeededPlatform final : public platform::NativePlatform {
  public:
-  SeededPlatform(World& world, Doorbell* doorbell) : NativePlatform(doorbell), world_(&world) {}
+  SeededPlatform(World& world, HelperCalls* helper_calls)
+      : NativePlatform(helper_calls), world_(&world) {}
 
   bool entropy(Bytes out) override;
   std::unique_ptr<crypto::Suite> make_suite(const Config&) override { return world_->make_suite(); }

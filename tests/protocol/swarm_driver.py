@@ -4,8 +4,8 @@ from functools import partial
 from types import SimpleNamespace
 
 from pyteems import _core
+from pyteems._formats.params import encode
 from pyteems._memory_fleet import MemoryFleet
-from pyteems._params import encode
 
 
 class SwarmRun:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pyteems import Params, TeemsError
-from pyteems._manifest import Evidence, Manifest, ServerEntry
+from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
 
 FIRST = ServerEntry("a.example", 7000, b"\1" * 32, Evidence("sgx", b"quote"))
 MANIFEST = Manifest(Params(10, 2, backlog=4), (FIRST, ServerEntry("::1", 7001, b"\2" * 32)))

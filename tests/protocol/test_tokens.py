@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 from delivery_model import Model
 
-from pyteems import Params, Simulation, _wire
+from pyteems import Params, Simulation
+from pyteems._formats import wire
 
 
 @pytest.fixture(params=["direct", "waksman"])
@@ -71,8 +72,8 @@ def test_a_token_spent_twice_counts_once_even_after_renewal(model):
 def ask(sim, holder, slot=0, phase=0, last_epoch=100):
     """Has client 0 ask for what Simulation.grant would not, and says whether it got a token."""
     tag = sim._tag(holder % sim.params.clients)
-    sim._run([(0, 0, _wire.CONTROL.pack(0, holder + 1, slot, phase, tag, last_epoch))])
-    return any(_wire.NOTICE.unpack_from(sim._mailbox(0))[-1])
+    sim._run([(0, 0, wire.CONTROL.pack(0, holder + 1, slot, phase, tag, last_epoch))])
+    return any(wire.NOTICE.unpack_from(sim._mailbox(0))[-1])
 
 
 def test_the_enclave_refuses_grants_that_could_clash(backend):
@@ -96,7 +97,7 @@ def test_the_enclave_refuses_grants_that_could_clash(backend):
 )
 def test_malformed_messages_are_padding(receiver, length, tag_error, arrives, backend):
     with Simulation(Params(4, 2, token_out=0), backend=backend) as sim:
-        header = _wire.MESSAGE.pack(receiver + 1, length, sim._tag(1) ^ tag_error)
-        sim._run([(0, _wire.CONTROL.size, header + b"\1" * 240)])
-        mail = [any(sim._mailbox(client)[_wire.NOTICE.size :]) for client in range(4)]
+        header = wire.MESSAGE.pack(receiver + 1, length, sim._tag(1) ^ tag_error)
+        sim._run([(0, wire.CONTROL.size, header + b"\1" * 240)])
+        mail = [any(sim._mailbox(client)[wire.NOTICE.size :]) for client in range(4)]
     assert mail == [False, arrives, False, False]

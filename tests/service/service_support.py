@@ -10,10 +10,10 @@ from contextlib import suppress
 from pyteems import TeemsError
 from pyteems._client import layout
 from pyteems._client.session import Delivery, Joined, Mailbox, Session
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest
+from pyteems._formats.wire import ANY_ID
 from pyteems._service.folder import Folder
-from pyteems._wire import ANY_ID
 
 PATIENCE_SECONDS = 90
 SMALL = [

@@ -12,7 +12,7 @@ from service_support import SMALL, User, teems
 
 from pyteems._client.layout import Incoming
 from pyteems._client.session import RefusedError
-from pyteems._invitation import Invitation
+from pyteems._formats.invitation import Invitation
 from pyteems._service.store import fold_interval
 
 

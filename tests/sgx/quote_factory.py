@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from pyteems._manifest import Manifest, ServerEntry
-from pyteems._params import Params
+from pyteems._formats.manifest import Manifest, ServerEntry
+from pyteems._formats.params import Params
 from pyteems._sgx.evidence import QuoteEvidence
 
 MEASUREMENT = "5a" * 32

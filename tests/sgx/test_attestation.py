@@ -9,7 +9,7 @@ from quote_factory import DEBUG, MEASUREMENT, Authority, fleet_of
 from pyteems import TeemsError
 from pyteems._attest import AttestationError, Attested, verify, verify_manifest
 from pyteems._cli import main
-from pyteems._manifest import Evidence, Manifest
+from pyteems._formats.manifest import Evidence, Manifest
 from pyteems._sgx.evidence import QuoteEvidence
 
 CA = Authority()

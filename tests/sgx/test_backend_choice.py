@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from pyteems import TeemsError, _core
 from pyteems._backend import check_backend, crypto_of, enclave_bytes, evidence_for
 from pyteems._cli import main
-from pyteems._params import Params, plan_of
+from pyteems._formats.params import Params, plan_of
 from pyteems._sgx import ladder, quoting, runtime
 from pyteems._sgx.evidence import QuoteEvidence
 from pyteems._sgx.ladder import SizeClass, smallest_class

@@ -9,7 +9,7 @@ from quote_factory import MEASUREMENT, Authority, fleet_of
 
 from pyteems._attest import AttestationError, verify_manifest
 from pyteems._cli import main
-from pyteems._manifest import Evidence, Manifest
+from pyteems._formats.manifest import Evidence, Manifest
 
 CA = Authority()
 

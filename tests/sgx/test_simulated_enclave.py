@@ -16,9 +16,9 @@ from pyteems import TeemsError, _backend, _core
 from pyteems._attest import verify_manifest
 from pyteems._backend import check_backend, evidence_for, open_enclave
 from pyteems._cli import main
-from pyteems._manifest import ServerEntry
+from pyteems._formats.manifest import ServerEntry
+from pyteems._formats.params import Params, encode
 from pyteems._memory_fleet import MemoryFleet
-from pyteems._params import Params, encode
 from pyteems._sgx.evidence import QuoteEvidence
 from pyteems._sgx.image import read_image, signed_image
 from pyteems._sgx.ladder import built_classes

@@ -12,7 +12,7 @@ namespace teems::sgx {
 namespace {
 
 // An OCALL comes out on the thread that went in, and says nothing of which enclave it is from.
-thread_local Doorbell* doorbell = nullptr;
+thread_local HelperCalls* helper_calls = nullptr;
 
 // The simulator lends a thread's own storage to the enclave, so a handler that ran inside would
 // crash on its first use of errno. Faults stay unblocked, as Intel's runtime catches them.
@@ -56,16 +56,18 @@ class Loaded {
 class SgxBackend final : public platform::Backend, private Ecalls {
  public:
   SgxBackend(ConstBytes image, size_t threads)
-      : enclave_(image), crew_(threads, [this] { help(); }) {}
+      : enclave_(image), helper_threads_(threads, [this] { help(); }) {}
 
   Ecalls& ecalls() override { return *this; }
-  [[nodiscard]] const platform::Crew& crew() const override { return crew_; }
+  [[nodiscard]] const platform::HelperThreads& helper_threads() const override {
+    return helper_threads_;
+  }
 
  private:
   template <class Proxy, class... Arguments>
   Status enter(Proxy proxy, Arguments... arguments) {
     const SignalsDeferred deferred;
-    doorbell = &crew_;
+    helper_calls = &helper_threads_;
     uint32_t result = 0;
     const sgx_status_t status = proxy(enclave_.id(), &result, arguments...);
     if (status == SGX_ERROR_OUT_OF_TCS) return Status::busy;
@@ -106,14 +108,14 @@ class SgxBackend final : public platform::Backend, private Ecalls {
   }
 
   Loaded enclave_;
-  platform::Crew crew_;
+  platform::HelperThreads helper_threads_;
 };
 
 }  // namespace
 }  // namespace teems::sgx
 
-void teems_rouse_helpers(size_t tasks) { teems::sgx::doorbell->rouse_helpers(tasks); }
-void teems_await_helpers() { teems::sgx::doorbell->await_helpers(); }
+void teems_rouse_helpers(size_t tasks) { teems::sgx::helper_calls->rouse_helpers(tasks); }
+void teems_await_helpers() { teems::sgx::helper_calls->await_helpers(); }
 
 extern "C" [[gnu::visibility("default")]] teems::platform::Backend* teems_new_backend(
     teems::ConstBytes image, size_t threads) {

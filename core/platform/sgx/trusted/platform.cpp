@@ -91,7 +91,7 @@ Status SgxPlatform::report(const crypto::Key& public_key, ConstBytes target, Byt
   return Status::ok;
 }
 
-// The team is correct whether or not these reach the host.
+// The workers are correct whether or not these reach the host.
 void SgxPlatform::rouse_helpers(size_t tasks) { teems_rouse_helpers(tasks); }
 void SgxPlatform::await_helpers() { teems_await_helpers(); }
 

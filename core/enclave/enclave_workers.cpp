@@ -1,8 +1,8 @@
-#include "enclave/team.hpp"
+#include "enclave/enclave_workers.hpp"
 
 namespace teems {
 
-void Team::run(const Job& job) {
+void EnclaveWorkers::run(const Job& job) {
   if (threads_ == 1 || job.tasks < 2) {
     Workers::run(job);
     return;
@@ -11,15 +11,15 @@ void Team::run(const Job& job) {
   next_task_ = 0;
   next_thread_ = 1;
   hiring_ = true;
-  doorbell_->rouse_helpers(job.tasks);
+  helper_calls_->rouse_helpers(job.tasks);
   take_tasks(0);
   hiring_ = false;
   // The host may return early, so the count decides.
-  doorbell_->await_helpers();
-  while (inside_ != 0) doorbell_->await_helpers();
+  helper_calls_->await_helpers();
+  while (inside_ != 0) helper_calls_->await_helpers();
 }
 
-void Team::help() {
+void EnclaveWorkers::help() {
   // Counted before the look at `hiring_`, so that the job cannot end under a helper that saw it.
   inside_++;
   if (hiring_) {
@@ -29,7 +29,7 @@ void Team::help() {
   inside_--;
 }
 
-void Team::take_tasks(size_t thread) {
+void EnclaveWorkers::take_tasks(size_t thread) {
   for (size_t task = next_task_++; task < job_.tasks; task = next_task_++) {
     job_.call(job_.context, task, thread);
   }

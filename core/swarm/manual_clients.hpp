@@ -1,32 +1,33 @@
-// Untrusted: a cohort whose plain bundles and mailboxes lie open to its caller.
+// Untrusted: a group of clients whose plain bundles and mailboxes lie open to its caller.
 #pragma once
 
 #include <algorithm>
 
-#include "swarm/cohort.hpp"
+#include "swarm/client_group.hpp"
 
 namespace teems::swarm {
 
-class Desk final : public Correspondent {
+class ManualClients final : public Correspondent {
  public:
-  Desk(const Params& params, ConstBytes server_keys, uint32_t home, const crypto::Block& invitation)
+  ManualClients(const Params& params, ConstBytes server_keys, uint32_t home,
+                const crypto::Block& invitation)
       : plan_(make_plan(params)),
-        cohort_(plan_, server_keys, home, invitation, *this),
-        bundles_(cohort_.clients() * bundle_bytes()),
-        mailboxes_(cohort_.clients() * mailbox_bytes()) {}
+        group_(plan_, server_keys, home, invitation, *this),
+        bundles_(group_.clients() * bundle_bytes()),
+        mailboxes_(group_.clients() * mailbox_bytes()) {}
 
-  Cohort& cohort() { return cohort_; }
+  ClientGroup& group() { return group_; }
 
   // Sets part of a client's next bundle, which is otherwise padding.
   void write(size_t offset, size_t at, ConstBytes data) {
-    if (offset >= cohort_.clients() || at > bundle_bytes() || data.size() > bundle_bytes() - at) {
+    if (offset >= group_.clients() || at > bundle_bytes() || data.size() > bundle_bytes() - at) {
       throw std::out_of_range("no bundle has that place");
     }
     std::copy(data.begin(), data.end(), bundles_.data() + offset * bundle_bytes() + at);
   }
 
   [[nodiscard]] ConstBytes mailbox(size_t offset) const {
-    if (offset >= cohort_.clients()) throw std::out_of_range("no client has that offset");
+    if (offset >= group_.clients()) throw std::out_of_range("no client has that offset");
     return {&mailboxes_[offset * mailbox_bytes()], mailbox_bytes()};
   }
 
@@ -42,7 +43,7 @@ class Desk final : public Correspondent {
   }
 
   Plan plan_;
-  Cohort cohort_;
+  ClientGroup group_;
   std::vector<uint8_t> bundles_;
   std::vector<uint8_t> mailboxes_;
 };

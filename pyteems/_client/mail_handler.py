@@ -26,7 +26,7 @@ class Outcome:
     granted: bytes
 
 
-class Clerk:
+class MailHandler:
     def __init__(self, home: Home, lease: Lease) -> None:
         self._home = home
         self._store = home.store

@@ -1,12 +1,12 @@
 // One home server's clients, who follow the script and check every mailbox against it.
 #pragma once
 
-#include "swarm/cohort.hpp"
+#include "swarm/client_group.hpp"
 #include "swarm/script.hpp"
 
 namespace teems::swarm {
 
-struct Tally {
+struct DeliveryCounts {
   uint64_t sent = 0;
   uint64_t delivered = 0;
   uint64_t dropped = 0;  // ID messages over their receiver's limit.
@@ -14,14 +14,14 @@ struct Tally {
   uint64_t wrong = 0;
 };
 
-class Players final : public Correspondent {
+class ScriptedClients final : public Correspondent {
  public:
-  Players(Script& script, uint32_t home);
+  ScriptedClients(Script& script, uint32_t home);
 
   void write_bundle(size_t offset, Bytes bundle) override;
   void read_mailbox(size_t offset, ConstBytes mailbox) override;
 
-  Tally tally;
+  DeliveryCounts tally;
 
  private:
   [[nodiscard]] uint32_t id_of(size_t offset) const;

@@ -26,10 +26,10 @@ class Correspondent {
 };
 
 // Bytes in, bytes out, in whole frames. Throws LinkFault at anything but an honest server's bytes.
-class Cohort {
+class ClientGroup {
  public:
-  Cohort(const Plan& plan, ConstBytes server_keys, uint32_t home, const crypto::Block& invitation,
-         Correspondent& correspondent);
+  ClientGroup(const Plan& plan, ConstBytes server_keys, uint32_t home,
+              const crypto::Block& invitation, Correspondent& correspondent);
 
   size_t feed(ConstBytes in);
   size_t drain(Bytes out);

@@ -1,4 +1,4 @@
-#include "platform/crew.hpp"
+#include "platform/helper_threads.hpp"
 
 #include <algorithm>
 #include <ctime>
@@ -16,7 +16,7 @@ double thread_cpu_seconds() {
 
 }  // namespace
 
-Crew::Crew(size_t threads, std::function<void()> help) : help_(std::move(help)) {
+HelperThreads::HelperThreads(size_t threads, std::function<void()> help) : help_(std::move(help)) {
   try {
     for (size_t i = 1; i < threads; i++) helpers_.emplace_back([this] { serve(); });
   } catch (...) {
@@ -25,9 +25,9 @@ Crew::Crew(size_t threads, std::function<void()> help) : help_(std::move(help)) 
   }
 }
 
-Crew::~Crew() { dismiss(); }
+HelperThreads::~HelperThreads() { dismiss(); }
 
-void Crew::dismiss() {
+void HelperThreads::dismiss() {
   {
     const std::lock_guard lock(mutex_);
     dismissed_ = true;
@@ -36,7 +36,7 @@ void Crew::dismiss() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void Crew::rouse_helpers(size_t tasks) {
+void HelperThreads::rouse_helpers(size_t tasks) {
   {
     const std::lock_guard lock(mutex_);
     tasks_ = tasks;
@@ -46,7 +46,7 @@ void Crew::rouse_helpers(size_t tasks) {
   wanted_.notify_all();
 }
 
-void Crew::await_helpers() {
+void HelperThreads::await_helpers() {
   std::unique_lock lock(mutex_);
   vacancies_ = 0;
   idle_.wait(lock, [this] { return active_ == 0; });
@@ -57,7 +57,7 @@ void Crew::await_helpers() {
   tasks_ = 0;
 }
 
-void Crew::serve() {
+void HelperThreads::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
     wanted_.wait(lock, [this] { return dismissed_ || vacancies_ > 0; });

@@ -1,4 +1,4 @@
-#include "swarm/cohort.hpp"
+#include "swarm/client_group.hpp"
 
 #include <algorithm>
 #include <string>
@@ -9,8 +9,8 @@
 
 namespace teems::swarm {
 
-Cohort::Cohort(const Plan& plan, ConstBytes server_keys, uint32_t home,
-               const crypto::Block& invitation, Correspondent& correspondent)
+ClientGroup::ClientGroup(const Plan& plan, ConstBytes server_keys, uint32_t home,
+                         const crypto::Block& invitation, Correspondent& correspondent)
     : plan_(&plan),
       correspondent_(&correspondent),
       clients_(home < plan.params.servers ? clients_on(plan.params, home) : 0),
@@ -37,13 +37,13 @@ Cohort::Cohort(const Plan& plan, ConstBytes server_keys, uint32_t home,
   tags_.reserve(clients_);
 }
 
-void Cohort::begin_epoch() {
+void ClientGroup::begin_epoch() {
   if (!joined() || !finished()) throw std::logic_error("the clients are not ready for an epoch");
   epoch_++;
   next_bundle_ = next_mailbox_ = 0;
 }
 
-size_t Cohort::feed(ConstBytes in) {
+size_t ClientGroup::feed(ConstBytes in) {
   size_t consumed = 0;
   while (in.size() - consumed >= sizeof(FrameHeader)) {
     const auto header = load<FrameHeader>(&in[consumed]);
@@ -66,7 +66,7 @@ size_t Cohort::feed(ConstBytes in) {
   return consumed;
 }
 
-void Cohort::finish_handshake(ConstBytes body) {
+void ClientGroup::finish_handshake(ConstBytes body) {
   const auto session =
       body.size() == sizeof(crypto::HandshakeMessage)
           ? initiator_.finish(*suite_, nullptr, load<crypto::HandshakeMessage>(body.data()))
@@ -78,7 +78,7 @@ void Cohort::finish_handshake(ConstBytes body) {
   channel_.seal_control(*suite_, bytes_of(request_), outbox_.data());
 }
 
-void Cohort::read_control(ConstBytes body) {
+void ClientGroup::read_control(ConstBytes body) {
   if (!channel_.open_control(*suite_, body, plain_.data())) {
     throw LinkFault("a control frame from the server was altered");
   }
@@ -101,7 +101,7 @@ void Cohort::read_control(ConstBytes body) {
   }
 }
 
-void Cohort::read_mailboxes(ConstBytes body) {
+void ClientGroup::read_mailboxes(ConstBytes body) {
   const auto batch = load<BatchHeader>(body.data());
   if (batch.epoch != epoch_ || batch.offset != next_mailbox_ ||
       batch.count > clients_ - next_mailbox_ ||
@@ -120,7 +120,7 @@ void Cohort::read_mailboxes(ConstBytes body) {
   }
 }
 
-size_t Cohort::drain(Bytes out) {
+size_t ClientGroup::drain(Bytes out) {
   size_t written = 0;
   if (!outbox_.empty() && outbox_.size() <= out.size()) {
     std::copy(outbox_.begin(), outbox_.end(), out.begin());

@@ -1,4 +1,4 @@
-// Untrusted: the host threads that answer a team's doorbell.
+// Untrusted: the host threads that answer an enclave's calls for help.
 #pragma once
 
 #include <condition_variable>
@@ -7,17 +7,17 @@
 #include <thread>
 #include <vector>
 
-#include "enclave/team.hpp"
+#include "enclave/enclave_workers.hpp"
 
 namespace teems::platform {
 
-class Crew final : public Doorbell {
+class HelperThreads final : public HelperCalls {
  public:
   // `threads` counts the caller. The others sleep until roused, and then call `help`.
-  Crew(size_t threads, std::function<void()> help);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew() override;
+  HelperThreads(size_t threads, std::function<void()> help);
+  HelperThreads(const HelperThreads&) = delete;
+  HelperThreads& operator=(const HelperThreads&) = delete;
+  ~HelperThreads() override;
 
   void rouse_helpers(size_t tasks) override;
   void await_helpers() override;

@@ -3,27 +3,27 @@
 import os
 from collections import defaultdict
 
-from pyteems import _wire
 from pyteems._backend import open_enclave
-from pyteems._client.clerk import Clerk
 from pyteems._client.client import Client
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, make_folder, make_store
 from pyteems._client.layout import bundle_body
 from pyteems._client.link import Courier
+from pyteems._client.mail_handler import MailHandler
 from pyteems._client.planning import Lease
 from pyteems._client.session import Session
 from pyteems._client.store import Identity
 from pyteems._core import Stage
-from pyteems._invitation import Invitation
-from pyteems._manifest import Manifest, ServerEntry
-from pyteems._params import Params
+from pyteems._formats import wire
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest, ServerEntry
+from pyteems._formats.params import Params
 
 DOOR_KEY = bytes(range(32))
 SMALL = {"msg_size": 256, "token_out": 2, "token_in": 2, "token_cycle": 2, "id_in": 2, "backlog": 4}
 
 
-class Tabletop:
+class SteppedFleet:
     def __init__(self, folder, lease=None, **params):
         self.folder = folder
         self.lease = lease or Lease()
@@ -74,7 +74,7 @@ class Tabletop:
         return session
 
     def invitation(self, client):
-        return Invitation(client, _wire.invitation(DOOR_KEY, client, 1))
+        return Invitation(client, wire.invitation(DOOR_KEY, client, 1))
 
     def user(self, name):
         client = len(self.users)
@@ -112,8 +112,8 @@ class Tabletop:
         size, _ = self.enclave.seal_parcels(0, self._buffer)
         at = 0
         while at < size:
-            end = at + _wire.FRAME.size + _wire.FRAME.unpack_from(self._buffer, at)[3]
-            client = _wire.PARCEL.unpack_from(self._buffer, at + _wire.FRAME.size)[0]
+            end = at + wire.FRAME.size + wire.FRAME.unpack_from(self._buffer, at)[3]
+            client = wire.PARCEL.unpack_from(self._buffer, at + wire.FRAME.size)[0]
             self.parcels[client].append(bytes(self._buffer[at:end]))
             at = end
         self._work_until(Stage.release)
@@ -143,10 +143,10 @@ class Tabletop:
 
 
 class User(Client):
-    def __init__(self, table, name, client):
-        super().__init__(table.folder / name)
-        self.table, self.name, self.id, self.link = table, name, client, client + 1
-        self.home = Home(table.folder / name)
+    def __init__(self, fleet, name, client):
+        super().__init__(fleet.folder / name)
+        self.fleet, self.name, self.id, self.link = fleet, name, client, client + 1
+        self.home = Home(fleet.folder / name)
         self.session = None
         self.bundles = []  # Plain, without the saved epoch.
         self.loses_bundle = lambda: False
@@ -156,36 +156,36 @@ class User(Client):
         self.home.close()
 
     def go_online(self):
-        self.clerk = Clerk(self.home, self.table.lease)
-        self.exchange = Exchange(self.table.params)
-        self.exchange.serve(self.clerk)
+        self.handler = MailHandler(self.home, self.fleet.lease)
+        self.exchange = Exchange(self.fleet.params)
+        self.exchange.serve(self.handler)
         self.courier = Courier(self.exchange, self.home.spool, self.epoch, None)
-        self.session = self.table.join(self.link, self.home.identity.credentials)
-        self.take(b"".join(self.table.parcels[self.id]))
+        self.session = self.fleet.join(self.link, self.home.identity.credentials)
+        self.take(b"".join(self.fleet.parcels[self.id]))
 
     def go_offline(self):
         """As abrupt as a kill: what was only in memory is gone."""
         if self.session:
-            self.table.enclave.disconnect(self.link)
+            self.fleet.enclave.disconnect(self.link)
         self.session = None
 
     def visit(self, epochs):
         self.go_online()
-        self.table.run(epochs)
+        self.fleet.run(epochs)
         self.go_offline()
 
     def take(self, data):
         self.session.receive(data)
         while event := self.session.next_event():
             self.courier.handle(event, self._send_bundle)
-        self.exchange.serve(self.clerk)
+        self.exchange.serve(self.handler)
 
     def _send_bundle(self, saved, body):
         self.bundles.append(body)
         self.session.send_bundle(saved, body)
         frame = self.session.take_output()
         if not self.loses_bundle():
-            self.table.enclave.feed(self.link, frame)
+            self.fleet.enclave.feed(self.link, frame)
 
     def texts(self):
         return [letter.text for letter in self.inbox()]
@@ -208,4 +208,4 @@ def introduce(one, other):
 
 
 def _parcel_header(frame):
-    return _wire.PARCEL.unpack_from(frame, _wire.FRAME.size)
+    return wire.PARCEL.unpack_from(frame, wire.FRAME.size)

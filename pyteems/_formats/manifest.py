@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pyteems._errors import InputError
-from pyteems._params import Params, encode, whole_number
+from pyteems._formats.params import Params, encode, whole_number
 
 VERSION = 1
 _MAX_FILE_BYTES = 16 << 20

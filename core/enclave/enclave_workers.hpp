@@ -8,12 +8,12 @@
 namespace teems {
 
 // The calls out to the host. Nothing but speed depends on its honouring them.
-class Doorbell {
+class HelperCalls {
  public:
-  Doorbell() = default;
-  Doorbell(const Doorbell&) = delete;
-  Doorbell& operator=(const Doorbell&) = delete;
-  virtual ~Doorbell() = default;
+  HelperCalls() = default;
+  HelperCalls(const HelperCalls&) = delete;
+  HelperCalls& operator=(const HelperCalls&) = delete;
+  virtual ~HelperCalls() = default;
 
   // Asks for threads to call `help`.
   virtual void rouse_helpers(size_t tasks) = 0;
@@ -21,9 +21,9 @@ class Doorbell {
   virtual void await_helpers() = 0;
 };
 
-class Team : public Workers {
+class EnclaveWorkers : public Workers {
  public:
-  explicit Team(Doorbell* doorbell) : doorbell_(doorbell) {}
+  explicit EnclaveWorkers(HelperCalls* helper_calls) : helper_calls_(helper_calls) {}
 
   void set_threads(size_t threads) { threads_ = threads; }
   [[nodiscard]] size_t threads() const override { return threads_; }
@@ -35,7 +35,7 @@ class Team : public Workers {
   void run(const Job& job) override;
   void take_tasks(size_t thread);
 
-  Doorbell* doorbell_;
+  HelperCalls* helper_calls_;
   size_t threads_ = 1;
   Job job_{};
   std::atomic<bool> hiring_{false};

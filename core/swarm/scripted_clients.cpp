@@ -1,27 +1,27 @@
-#include "swarm/players.hpp"
+#include "swarm/scripted_clients.hpp"
 
 #include <algorithm>
 
 namespace teems::swarm {
 
-Players::Players(Script& script, uint32_t home)
+ScriptedClients::ScriptedClients(Script& script, uint32_t home)
     : script_(&script),
       params_(&script.plan.params),
       home_(home),
       expected_(params_->msg_size),
       blank_(params_->msg_size) {}
 
-uint32_t Players::id_of(size_t offset) const {
+uint32_t ScriptedClients::id_of(size_t offset) const {
   return static_cast<uint32_t>(offset * params_->servers + home_);
 }
 
-Port Players::holder_due(uint32_t client) const {
+Port ScriptedClients::holder_due(uint32_t client) const {
   if (!script_->in_setup()) return {};
   return script_->pairings[script_->pairing]
       .sender_of[size_t{client} * params_->token_in + script_->granting_slot];
 }
 
-void Players::request_grant(uint32_t client, Bytes bundle) const {
+void ScriptedClients::request_grant(uint32_t client, Bytes bundle) const {
   const uint32_t holder = holder_due(client).client;
   if (holder == kNobody) return;
   const uint64_t phase = (script_->setup_epochs + 1 + script_->pairing) % params_->token_cycle;
@@ -30,7 +30,7 @@ void Players::request_grant(uint32_t client, Bytes bundle) const {
                 script_->tags[holder], kLow48});
 }
 
-void Players::write_message(Port sender, uint32_t receiver, uint8_t* message) {
+void ScriptedClients::write_message(Port sender, uint32_t receiver, uint8_t* message) {
   const size_t length = script_->traffic.write_body(
       script_->epoch, sender,
       {message + sizeof(MessageHeader), params_->msg_size - sizeof(MessageHeader)});
@@ -38,7 +38,7 @@ void Players::write_message(Port sender, uint32_t receiver, uint8_t* message) {
   tally.sent++;
 }
 
-void Players::write_bundle(size_t offset, Bytes bundle) {
+void ScriptedClients::write_bundle(size_t offset, Bytes bundle) {
   const uint32_t client = id_of(offset);
   if (script_->in_setup()) {
     request_grant(client, bundle);
@@ -59,18 +59,18 @@ void Players::write_bundle(size_t offset, Bytes bundle) {
   }
 }
 
-bool Players::is_from(Port sender, const uint8_t* message) {
+bool ScriptedClients::is_from(Port sender, const uint8_t* message) {
   const size_t length = script_->traffic.write_body(
       script_->epoch, sender, Bytes(expected_).subspan(sizeof(MessageHeader)));
   store(expected_.data(), MessageHeader{(sender.client + 1) | (length << 32U), 0});
   return std::equal(expected_.begin(), expected_.end(), message);
 }
 
-bool Players::is_blank(const uint8_t* message) const {
+bool ScriptedClients::is_blank(const uint8_t* message) const {
   return std::equal(blank_.begin(), blank_.end(), message);
 }
 
-void Players::check_notice(uint32_t client, const Notice& notice) {
+void ScriptedClients::check_notice(uint32_t client, const Notice& notice) {
   uint64_t valid_tokens = 0;
   for (size_t slot = 0; slot < params_->token_out && !script_->in_setup(); slot++) {
     const Port to =
@@ -86,7 +86,7 @@ void Players::check_notice(uint32_t client, const Notice& notice) {
   }
 }
 
-void Players::check_token_mail(uint32_t client, const uint8_t* messages) {
+void ScriptedClients::check_token_mail(uint32_t client, const uint8_t* messages) {
   const Pairing& pairing = script_->pairings[script_->pairing];
   for (size_t slot = 0; slot < params_->token_in; slot++, messages += params_->msg_size) {
     const Port sender =
@@ -101,7 +101,7 @@ void Players::check_token_mail(uint32_t client, const uint8_t* messages) {
   }
 }
 
-void Players::check_id_mail(uint32_t client, const uint8_t* messages) {
+void ScriptedClients::check_id_mail(uint32_t client, const uint8_t* messages) {
   const size_t demand = script_->in_setup() ? 0 : script_->id_demand[client];
   std::array<size_t, kMaxSlots> seen;
   size_t genuine = 0;
@@ -124,7 +124,7 @@ void Players::check_id_mail(uint32_t client, const uint8_t* messages) {
   tally.dropped += demand - due;
 }
 
-void Players::read_mailbox(size_t offset, ConstBytes mailbox) {
+void ScriptedClients::read_mailbox(size_t offset, ConstBytes mailbox) {
   const uint32_t client = id_of(offset);
   const uint8_t* messages = mailbox.data() + sizeof(Notice);
   check_notice(client, load<Notice>(mailbox.data()));

@@ -3,7 +3,7 @@
 import struct
 from dataclasses import dataclass
 
-from pyteems._spelling import spell, unspell
+from pyteems._formats.spelling import spell, unspell
 
 _PREFIX = "invite"
 _LAYOUT = struct.Struct("<I16s")

@@ -1,0 +1,1 @@
+"""What is written down or sent: parameters, manifests, invitations and frames."""
