@@ -24,7 +24,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that a server process loads no analysis library.
 _HOMES = {
     "TeemsError": "_errors",
-    "Params": "_params",
+    "Params": "_formats.params",
     "Client": "_client.client",
     "Contact": "_client.records",
     "Letter": "_client.records",
