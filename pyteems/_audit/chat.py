@@ -1,7 +1,7 @@
 """A chatting and a silent client must look the same to the network."""
 
+from pyteems._audit.client_traffic import TOLERANCE_SECONDS, audit_traffic
 from pyteems._audit.verdicts import demand
-from pyteems._client.traffic_audit import TOLERANCE_SECONDS, audit_traffic
 
 
 def check() -> str:

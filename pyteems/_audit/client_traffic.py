@@ -13,9 +13,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyteems._audit.tap import Tap
 from pyteems._client.background import IMPORT_ROOT, online_in_background
 from pyteems._client.client import Client
-from pyteems._client.tap import Tap
 from pyteems._errors import TeemsError
 from pyteems._formats.manifest import Manifest
 
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 200
 # With a cycle of 1, every bundle and mailbox of a chatting client can hold a message.
 _FLEET = ["--servers=1", "--clients=4", "--epoch-ms=70", "--token-cycle=1"]
-_HONEST, _LEAKY = "pyteems._client.background", "pyteems._client.leaky"
+_HONEST, _LEAKY = "pyteems._client.background", "pyteems._audit.leaky_client"
 _ROLES = {"chatting": _HONEST, "silent": _HONEST, "slow": _LEAKY, "unpadded": _LEAKY}
 
 
