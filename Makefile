@@ -58,6 +58,7 @@ lint: lint-python lint-format lint-types lint-tidy
 lint-python: .venv/test.ok
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 
 lint-format: system-test
 	@clang-format --dry-run --Werror $(SOURCES) $(HEADERS)

@@ -10,7 +10,7 @@ from pyteems._backend import BACKENDS
 from pyteems._fleet.launcher import Launcher
 
 if TYPE_CHECKING:
-    from pyteems._remote.where import Where
+    from pyteems._remote.deployment import Deployment
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -54,13 +54,13 @@ def placement_options(command: Command) -> Command:
     return command
 
 
-def where_from(options: dict[str, Any]) -> "Where":
+def deployment_from(options: dict[str, Any]) -> "Deployment":
     """Takes the placement options out of `options`."""
-    from pyteems._remote.where import Where  # Commands that start no fleet do without it.
+    from pyteems._remote.deployment import Deployment  # Commands that start no fleet do without it.
 
-    return Where.take(options)
+    return Deployment.take(options)
 
 
 def launcher_from(options: dict[str, Any]) -> Launcher:
     """Takes the placement options out of `options`, and returns the launcher that they ask for."""
-    return where_from(options).launcher()
+    return deployment_from(options).launcher()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pyteems._cli._options import where_from
+from pyteems._cli._options import deployment_from
 from pyteems._machine import format_bytes
 from pyteems._study.columns import SETTINGS, SIZES, varying
 from pyteems._study.results import PAPER_GBPS
@@ -12,7 +12,7 @@ from pyteems._study.results import PAPER_GBPS
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyteems._study.runner import Runner
+    from pyteems._fleet.runner import Runner
 
 bandwidth_option = click.option(
     "--bandwidth",
@@ -34,7 +34,7 @@ dry_run_option = click.option(
 
 def runner_from(options: dict[str, Any]) -> "Runner":
     """Takes the placement options out of `options`, and returns what runs the launches there."""
-    return where_from(options).runner()
+    return deployment_from(options).runner()
 
 
 def echo_table(table: "pd.DataFrame") -> None:

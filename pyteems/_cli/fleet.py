@@ -18,11 +18,11 @@ def install(hosts: str) -> None:
 
     It goes into a private folder, and the hosts need neither root nor the internet.
     """
+    from pyteems._formats.text import printable
     from pyteems._remote.ssh import SshLauncher
-    from pyteems._study.text import printable
 
-    for name, whereabouts in SshLauncher(hosts).install().items():
-        click.echo(printable(f"{name}: {whereabouts}"))
+    for name, location in SshLauncher(hosts).install().items():
+        click.echo(printable(f"{name}: {location}"))
 
 
 command.add_command(fleet_renew.command, "renew")

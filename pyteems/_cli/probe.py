@@ -11,9 +11,9 @@ import click
 from pyteems._backend import BACKENDS
 from pyteems._cli._options import backend_option, placement_options
 from pyteems._cli._study_options import runner_from
+from pyteems._formats.text import printable
 from pyteems._machine import format_bytes
 from pyteems._study.probing import probe
-from pyteems._study.text import printable
 
 
 @click.command()

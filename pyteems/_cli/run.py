@@ -8,7 +8,13 @@ from typing import Any
 import click
 
 from pyteems import _core
-from pyteems._cli._options import NUMBER, Command, backend_option, placement_options, where_from
+from pyteems._cli._options import (
+    NUMBER,
+    Command,
+    backend_option,
+    deployment_from,
+    placement_options,
+)
 from pyteems._cli._progress import shown_progress
 from pyteems._fleet.report import describe
 from pyteems._fleet.spec import RunSpec
@@ -54,8 +60,8 @@ def command(logs: Path | None, as_json: bool, **options: Any) -> None:
 
     A number may be written as a power: --clients 2^20.
     """
-    where = where_from(options)
+    deployment = deployment_from(options)
     spec = RunSpec.from_flat(**options)
     with shown_progress() as progress:
-        result, _ = where.run(spec, logs, progress)
+        result, _ = deployment.run(spec, logs, progress)
     click.echo(json.dumps(result.summary()) if as_json else describe(result))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pyteems._fleet.messages import BEAT_SECONDS, READ_BYTES, SUPERVISOR, Message, decode_line
 from pyteems._fleet.pipe import Pipe
-from pyteems._fleet.role import Role, play
+from pyteems._fleet.role import Role, run_role
 
 _STALL_BEATS = 4
 _DISK_STALL_BEATS = 60
@@ -22,7 +22,7 @@ _BEAT_LABEL = f"{SUPERVISOR} ".encode()
 
 
 class Child:
-    """Forks a process that plays `role`, on the given CPUs if there are any."""
+    """Forks a process that runs `role`, on the given CPUs if there are any."""
 
     def __init__(self, name: str, role: Role, settings: Message, cpus: list[int]) -> None:
         self.name = name
@@ -36,7 +36,7 @@ class Child:
             try:
                 _set_up(name, supervisor, theirs.fileno(), their_log, cpus)
                 # A copy, so that the supervisor sees the end of the stream only at the exit.
-                play(name, role, settings, socket.socket(fileno=os.dup(_CONTROL_FD)))
+                run_role(name, role, settings, socket.socket(fileno=os.dup(_CONTROL_FD)))
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -97,10 +97,10 @@ class Child:
     def reap(self) -> tuple[int, str]:
         """Waits for the exit. Returns the status and the rest of the log."""
         _, status = os.waitpid(self.pid, 0)
-        last_words = self.read_log({self._log_fd})
+        last_output = self.read_log({self._log_fd})
         os.close(self._log_fd)
         self._control.close()
-        return os.waitstatus_to_exitcode(status), last_words
+        return os.waitstatus_to_exitcode(status), last_output
 
 
 def _set_up(name: str, supervisor: int, control_fd: int, log_fd: int, cpus: list[int]) -> None:

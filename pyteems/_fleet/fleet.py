@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 
 from pyteems import __version__
 from pyteems._errors import InputError, TeemsError
-from pyteems._fleet.contact import Contact, Event
 from pyteems._fleet.launcher import Connection, Launcher
 from pyteems._fleet.messages import BEAT_SECONDS, SUPERVISOR, Message, encode_line
 from pyteems._fleet.placement import Site
+from pyteems._fleet.supervisor_link import Event, SupervisorLink
 
 _FORWARDED_VARIABLES = ("TEEMS_SIMD", "TEEMS_CRYPTO")
 _FAILURES = ("failed", "exited", "ended")
@@ -32,52 +32,52 @@ class Fleet:
         self.log_dir = log_dir
         self.activity = "during set-up"  # For messages.
         self._events: SimpleQueue[Event] = SimpleQueue()
-        self._contacts = [Contact(connection, self._events) for connection in connections]
-        self._homes: dict[str, Contact] = {}
-        self._answers: dict[tuple[Contact, str], deque[Message]] = defaultdict(deque)
-        self._waits: dict[Contact, dict[str, str]] = {}
+        self._links = [SupervisorLink(connection, self._events) for connection in connections]
+        self._homes: dict[str, SupervisorLink] = {}
+        self._answers: dict[tuple[SupervisorLink, str], deque[Message]] = defaultdict(deque)
+        self._waits: dict[SupervisorLink, dict[str, str]] = {}
         self._next_beat = time.monotonic() + BEAT_SECONDS
         self._idle_beats = 0
 
     def survey(self, backend: str) -> list[Site]:
         """The first order. Checks that each host can run the backend, and asks what it has."""
         environment = {key: os.environ[key] for key in _FORWARDED_VARIABLES if key in os.environ}
-        for contact in self._contacts:
-            silence = contact.host.silence_seconds if contact.host.can_be_cut_off else None
+        for link in self._links:
+            silence = link.host.silence_seconds if link.host.can_be_cut_off else None
             fields = {"backend": backend, "environment": environment, "silence_seconds": silence}
-            contact.send(encode_line(SUPERVISOR, "survey", **fields))
-        return [self._site(contact) for contact in self._contacts]
+            link.send(encode_line(SUPERVISOR, "survey", **fields))
+        return [self._site(link) for link in self._links]
 
     def spawn(
         self, name: str, site: int, role: str, cpus: Sequence[int] = (), **settings: Any
     ) -> None:
         """Starts a process that runs `role`, written `module:function`; see role.py."""
-        contact = self._homes[name] = self._contacts[site]
-        contact.logs[name] = self.log_dir / f"{name}.log"
+        link = self._homes[name] = self._links[site]
+        link.logs[name] = self.log_dir / f"{name}.log"
         fields = {"name": name, "role": role, "cpus": list(cpus), "settings": settings}
-        contact.send(encode_line(SUPERVISOR, "spawn", **fields))
+        link.send(encode_line(SUPERVISOR, "spawn", **fields))
 
     def tell(self, names: Iterable[str], kind: str, **fields: Any) -> None:
         """Sends one order to these processes, as one line for each host."""
         by_host = defaultdict(list)
         for name in names:
             by_host[self._homes[name]].append(name)
-        for contact, receivers in by_host.items():
-            contact.send(encode_line(",".join(receivers), kind, **fields))
+        for link, receivers in by_host.items():
+            link.send(encode_line(",".join(receivers), kind, **fields))
 
     def gather(self, names: Iterable[str], kind: str) -> list[Message]:
         """Waits for the next message of each, which must be of this kind."""
         return [self._answer(self._homes[name], name, kind) for name in names]
 
     def close(self) -> None:
-        for contact in self._contacts:
-            contact.stop()
+        for link in self._links:
+            link.stop()
         deadline = time.monotonic() + _STOP_SECONDS
-        for contact in self._contacts:
-            contact.wait_stopped(deadline - time.monotonic())
+        for link in self._links:
+            link.wait_stopped(deadline - time.monotonic())
 
-    def _site(self, contact: Contact) -> Site:
-        found, host = self._answer(contact, SUPERVISOR, "survey"), contact.host
+    def _site(self, link: SupervisorLink) -> Site:
+        found, host = self._answer(link, SUPERVISOR, "survey"), link.host
         if found["version"] != __version__:
             raise InputError(
                 f"{host.name} has pyteems {found['version']} and the controller has {__version__};"
@@ -87,8 +87,8 @@ class Fleet:
             raise InputError(f"on {host.name}: {found['problem']}")
         return Site(host, found["machine"], found["cpus"], found["memory_bytes"])
 
-    def _answer(self, contact: Contact, sender: str, kind: str) -> Message:
-        answers = self._answers[contact, sender]
+    def _answer(self, link: SupervisorLink, sender: str, kind: str) -> Message:
+        answers = self._answers[link, sender]
         while not answers:
             with suppress(Empty):
                 self._take(self._events.get(timeout=max(0, self._next_beat - time.monotonic())))
@@ -104,19 +104,19 @@ class Fleet:
         if kind in _FAILURES:
             self._fail(self._first_cause(event))
         if kind == "beat":
-            self._waits[event.contact] = event.message["waits"]
+            self._waits[event.link] = event.message["waits"]
         else:
-            self._answers[event.contact, event.sender].append(event.message)
+            self._answers[event.link, event.sender].append(event.message)
         if kind != "beat" or event.message["busy"]:
             self._idle_beats = 0
 
     def _beat(self) -> None:
         self._next_beat = time.monotonic() + BEAT_SECONDS
-        for contact in self._contacts:
-            if silence := contact.check_silence():
-                raise TeemsError(f"lost {contact.host.name} {self.activity}: {silence}")
+        for link in self._links:
+            if silence := link.check_silence():
+                raise TeemsError(f"lost {link.host.name} {self.activity}: {silence}")
         self._idle_beats += 1
-        limit = max(each.host.silence_seconds for each in self._contacts) + _STUCK_MARGIN_SECONDS
+        limit = max(each.host.silence_seconds for each in self._links) + _STUCK_MARGIN_SECONDS
         if self._idle_beats * BEAT_SECONDS > limit:
             waits = [
                 f": {self._title(name)} waits for {self._title(awaited)} (is the network down?)"
@@ -144,18 +144,16 @@ class Fleet:
         return event
 
     def _fail(self, event: Event) -> NoReturn:
-        contact, name, message = event
+        link, name, message = event
         if message["kind"] == "ended":
-            raise TeemsError(f"lost {contact.host.name} {self.activity}: {contact.why_ended()}")
+            raise TeemsError(f"lost {link.host.name} {self.activity}: {link.why_ended()}")
         raise TeemsError(
-            f"{self._title(name)} {message['cause']} {self.activity}; see {contact.logs[name]}"
+            f"{self._title(name)} {message['cause']} {self.activity}; see {link.logs[name]}"
         )
 
     def _title(self, name: str) -> str:
         title = name.replace("-", " ")
-        if name in self._homes and (
-            len(self._contacts) > 1 or self._homes[name].host.can_be_cut_off
-        ):
+        if name in self._homes and (len(self._links) > 1 or self._homes[name].host.can_be_cut_off):
             return f"{title} on {self._homes[name].host.name}"
         return title
 

@@ -1,4 +1,4 @@
-"""The inside of a supervised process: its orders, its heartbeat and its last words."""
+"""The inside of a supervised process: its orders, its heartbeat and its failure."""
 
 import asyncio
 import faulthandler
@@ -66,7 +66,7 @@ def log(text: str) -> None:
     os.write(2, f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n".encode(errors="replace"))
 
 
-def play(name: str, role: Role, settings: Message, control: socket.socket) -> None:
+def run_role(name: str, role: Role, settings: Message, control: socket.socket) -> None:
     """Runs the role as the whole of this process."""
     faulthandler.enable()
     log(f"{name} is process {os.getpid()} on {socket.gethostname()}")

@@ -1,6 +1,6 @@
 """What an experiment is, and what it needs."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from pyteems import _core
@@ -55,6 +55,12 @@ class RunSpec:
                 raise InputError(f"{name} must be given")
         params = Params(**{name: values.pop(name) for name in of_params if name in values})
         return cls(params, **values)
+
+
+def flat(spec: RunSpec) -> dict[str, Any]:
+    """The arguments that `RunSpec.from_flat` would take."""
+    values = asdict(spec)
+    return {**values.pop("params"), **values}
 
 
 @dataclass(frozen=True)

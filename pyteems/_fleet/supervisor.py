@@ -105,8 +105,8 @@ class Supervisor:
 
     def _reap(self, child: Child) -> None:
         del self._children[child.name]
-        status, last_words = child.reap()
-        self._pass_on_log(child, last_words)
+        status, last_output = child.reap()
+        self._pass_on_log(child, last_output)
         self._controller.write(encode_line(child.name, "exited", cause=describe_exit(status)))
 
     def _stop_all(self) -> None:

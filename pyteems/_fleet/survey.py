@@ -5,9 +5,9 @@ from typing import Any
 
 from pyteems._fleet.fleet import launch
 from pyteems._fleet.launcher import Launcher
+from pyteems._fleet.machine import this_machine
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller
-from pyteems._study.machine import this_machine
 
 
 def survey(launcher: Launcher) -> dict[str, dict[str, Any]]:

@@ -20,7 +20,7 @@ from pyteems._machine import physical_cores
 _COUNTS = ("sent", "delivered", "dropped", "missing", "wrong")
 
 
-class _Home:
+class _HomeLink:
     """The one connection to a home server. It blocks, so its methods run on other threads."""
 
     def __init__(self, swarm: _core.Swarm, params: Params, home: Message) -> None:
@@ -86,16 +86,16 @@ async def run(controller: Controller, settings: Message) -> None:
         settings["seed"],
         settings["epochs"],
     )
-    homes = [_Home(swarm, params, home) for home in settings["homes"]]
+    homes = [_HomeLink(swarm, params, home) for home in settings["homes"]]
     workers = ThreadPoolExecutor(physical_cores())
     receivers = ThreadPoolExecutor(len(homes))  # No server waits for another's reader.
     exports = {"tags": swarm.export_tags, "tokens": swarm.export_tokens}
     imports = {"tags": swarm.import_tags, "tokens": swarm.import_tokens}
 
-    def on_each(pool: Executor, step: Callable[[_Home], None]) -> asyncio.Future[list[None]]:
+    def on_each(pool: Executor, step: Callable[[_HomeLink], None]) -> asyncio.Future[list[None]]:
         return asyncio.gather(*(asyncio.wrap_future(pool.submit(step, home)) for home in homes))
 
-    await on_each(workers, _Home.join)
+    await on_each(workers, _HomeLink.join)
     controller.tell("joined", setup_epochs=swarm.setup_epochs)
     while True:
         order = await controller.order()
@@ -109,13 +109,13 @@ async def run(controller: Controller, settings: Message) -> None:
                     imports[order["what"]](int(home), base64.b64decode(text))
             case "upload":
                 swarm.begin_epoch()
-                await on_each(workers, _Home.upload)
-                downloads = on_each(receivers, _Home.download)
+                await on_each(workers, _HomeLink.upload)
+                downloads = on_each(receivers, _HomeLink.download)
                 controller.tell("uploaded")
                 await downloads
                 controller.tell("received")
             case "check":
-                await on_each(workers, _Home.check)
+                await on_each(workers, _HomeLink.check)
                 tally = swarm.tally()
                 counts = {name: getattr(tally, name) for name in _COUNTS}
                 log(", ".join(f"{count} {name}" for name, count in counts.items()))

@@ -10,7 +10,7 @@ from pyteems._fleet.launcher import Host
 from pyteems._fleet.messages import READ_BYTES
 
 _EXIT_SECONDS = 5
-_LAST_WORDS_BYTES = 300
+_ERROR_TAIL_BYTES = 300
 
 
 class RemoteCommand:
@@ -63,7 +63,7 @@ class RemoteCommand:
                 return
             if not data:
                 return
-            self._last_errors = (self._last_errors + data)[-_LAST_WORDS_BYTES:]
+            self._last_errors = (self._last_errors + data)[-_ERROR_TAIL_BYTES:]
             if self._log:
                 # A full disk should cost the log and not the run.
                 with suppress(OSError), self._log.open("ab") as log:

@@ -12,7 +12,7 @@ from typing import Any
 from pyteems._errors import InputError
 from pyteems._fleet.launcher import Host
 from pyteems._formats.params import whole_number
-from pyteems._study.text import likely_fix, plain_name, read_text
+from pyteems._formats.text import likely_fix, plain_name, read_text
 
 Hosts = str | os.PathLike[str] | Sequence[str]
 

@@ -126,7 +126,7 @@ class Job:
             raise InputError(f"{self} ran a newer pyteems; upgrade to collect it")
         return answer
 
-    def last_words(self) -> str | None:
+    def last_output(self) -> str | None:
         """None if the job never wrote to its folder."""
         with suppress(OSError):
             output = (self.folder / _OUTPUT_FILE).read_text(errors="replace")

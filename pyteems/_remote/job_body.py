@@ -8,10 +8,10 @@ from typing import Any
 
 from pyteems._errors import TeemsError
 from pyteems._fleet.experiment import run_experiment
+from pyteems._fleet.machine import this_machine
 from pyteems._fleet.spec import RunSpec
 from pyteems._fleet.survey import survey
 from pyteems._remote.allocation import AllocationLauncher
-from pyteems._study.machine import this_machine
 
 FORMAT = 1
 ANSWER_FILE = "answer.json"

@@ -14,22 +14,21 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from pyteems._errors import InputError, TeemsError
+from pyteems._fleet.machine import PACKAGE, Machine, code_hash
 from pyteems._fleet.records import RunResult
+from pyteems._fleet.runner import Launch, Outcome, Report
 from pyteems._remote.job import NAME, Job, QueueFullError, jobs_folder
 from pyteems._remote.job_body import FORMAT
+from pyteems._remote.job_monitor import JobMonitor, cancel_and_wait
 from pyteems._remote.partition import JOB_BYTES, Partition, Size
-from pyteems._remote.watch import Watch, cancel_and_wait
-from pyteems._study.machine import PACKAGE, Machine, code_hash
-from pyteems._study.points import Launch
-from pyteems._study.runner import Outcome, Report
 
 _DEFAULT_MINUTES = "30"
-_LOOK_MINUTES = "2"
-_TICKET_FILE = "job.json"
+_PROBE_MINUTES = "2"
+_JOB_FILE = "job.json"
 
 
 class JobRunner:
-    """A ticket among a launch's logs names its job, so a later sweep can pick that job up."""
+    """A file among a launch's logs names its job, so a later sweep can pick that job up."""
 
     def __init__(
         self, partition: str | None, account: str | None, time_limit: str | None, nodes: int | None
@@ -45,7 +44,7 @@ class JobRunner:
 
     @cached_property
     def machines(self) -> dict[str, Machine]:
-        """As many nodes as one job may take, all like the one that a short job looked at."""
+        """As many nodes as one job may take, all like the one that a short job probed."""
         partition = self._partition
         node = replace(
             self._one_node(), cores=partition.node_cores, ram_bytes=partition.node_bytes - JOB_BYTES
@@ -56,20 +55,20 @@ class JobRunner:
     def run(
         self, pending: Sequence[Launch], logs: Path, report: Report
     ) -> Generator[Outcome, None, None]:
-        watch = Watch()
-        jobs = {each: job for each in pending if (job := _earlier_job(logs / each.name, watch))}
+        monitor = JobMonitor()
+        jobs = {each: job for each in pending if (job := _earlier_job(logs / each.name, monitor))}
         unsent = deque(launch for launch in pending if launch not in jobs)
         shown = None
         try:
             while jobs or unsent:
                 yield from self._submit(unsent, jobs, logs, report)
-                watch.wait()
+                monitor.wait()
                 for launch, job in list(jobs.items()):
-                    if answer := watch.answer(job):
+                    if answer := monitor.answer(job):
                         yield _outcome(launch, job, answer, logs / launch.name)
                         _forget(jobs.pop(launch), logs / launch.name)
                 if oldest := next(iter(jobs), None):
-                    status = watch.status(jobs[oldest])
+                    status = monitor.status(jobs[oldest])
                     if status != shown:
                         report(oldest, status, 0, 0)
                     shown = status
@@ -88,7 +87,7 @@ class JobRunner:
             job = jobs[launch] = Job()
             size = self._partition.size_for(launch.spec, self._nodes)
             report(launch, "submitting", 0, 0)
-            _write_ticket(job, logs / launch.name)  # First, so that a kill orphans no job.
+            _record_job(job, logs / launch.name)  # First, so that a kill orphans no job.
             try:
                 job.submit(launch.spec, {**self._flags(size, self._time_limit), "exclusive": True})
             except TeemsError as error:
@@ -108,21 +107,21 @@ class JobRunner:
         }
 
     def _one_node(self) -> Machine:
-        """A resumed sweep reuses the last look, or it would queue behind its own jobs."""
-        watch = Watch()
+        """A resumed sweep reuses the last probe, or it would queue behind its own jobs."""
+        monitor = JobMonitor()
         remembered = jobs_folder() / f"{self._partition.name}-{code_hash(PACKAGE)}.json"
-        if watch.busy:
+        if monitor.busy:
             with suppress(OSError, ValueError):
                 return Machine(**json.loads(remembered.read_bytes()))
         job = Job()
         size = Size(1, min(JOB_BYTES, self._partition.node_bytes))
         try:
-            job.submit(None, self._flags(size, _LOOK_MINUTES))
+            job.submit(None, self._flags(size, _PROBE_MINUTES))
             print(f"Waiting for {job} to describe a node.", file=sys.stderr)
             answer = None
             while not answer:
-                watch.wait()
-                answer = watch.answer(job)
+                monitor.wait()
+                answer = monitor.answer(job)
         except KeyboardInterrupt:
             cancel_and_wait([job])
             raise
@@ -143,27 +142,27 @@ def _outcome(launch: Launch, job: Job, answer: dict[str, Any], logs: Path) -> Ou
     return Outcome(launch, TypeAdapter(RunResult).validate_python(answer["result"]), machines)
 
 
-def _write_ticket(job: Job, logs: Path) -> None:
+def _record_job(job: Job, logs: Path) -> None:
     try:
         logs.mkdir(parents=True, exist_ok=True)
-        (logs / _TICKET_FILE).write_text(json.dumps({"format": FORMAT, "job": job.name}))
+        (logs / _JOB_FILE).write_text(json.dumps({"format": FORMAT, "job": job.name}))
     except OSError as error:
         raise InputError(f"cannot write logs to {logs}: {error.strerror}") from None
 
 
-def _earlier_job(logs: Path, watch: Watch) -> Job | None:
+def _earlier_job(logs: Path, monitor: JobMonitor) -> Job | None:
     """The launch's job from a sweep that was left, if it is still going or has a result."""
     try:
-        ticket = json.loads((logs / _TICKET_FILE).read_bytes())
-        newer, ours = ticket["format"] > FORMAT, NAME.fullmatch(ticket["job"])
+        record = json.loads((logs / _JOB_FILE).read_bytes())
+        newer, ours = record["format"] > FORMAT, NAME.fullmatch(record["job"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
     if newer:
-        raise InputError(f"{logs / _TICKET_FILE} is from a newer pyteems; upgrade to resume")
+        raise InputError(f"{logs / _JOB_FILE} is from a newer pyteems; upgrade to resume")
     if not ours:
         return None
-    job = Job(ticket["job"])
-    return job if watch.is_active(job) else _keep_if_succeeded(job, logs)
+    job = Job(record["job"])
+    return job if monitor.is_active(job) else _keep_if_succeeded(job, logs)
 
 
 def _keep_if_succeeded(job: Job, logs: Path) -> Job | None:
@@ -176,5 +175,5 @@ def _keep_if_succeeded(job: Job, logs: Path) -> Job | None:
 
 
 def _forget(job: Job, logs: Path) -> None:
-    (logs / _TICKET_FILE).unlink(missing_ok=True)
+    (logs / _JOB_FILE).unlink(missing_ok=True)
     job.discard()

@@ -13,7 +13,7 @@ from pyteems._fleet.launcher import SUPERVISOR_ARGUMENTS, Connection, Host
 from pyteems._remote.build import Build
 from pyteems._remote.command import SshConnection
 from pyteems._remote.hosts import Hosts, read_hosts
-from pyteems._remote.visit import Visit
+from pyteems._remote.remote_host import RemoteHost
 
 # A jump host's sshd starts to drop logins when ten are under way.
 _LOGINS_AT_ONCE = 8
@@ -29,68 +29,70 @@ class SshLauncher:
 
     def install(self) -> dict[str, str]:
         """Puts this build on each host that lacks it. Says for each where the build is."""
-        with self._visits() as visits:
-            lacking = [visit for visit in visits if not visit.python]
-            _on_each(lacking, Visit.install)
-            return {visit.host.name: _whereabouts(visit, visit in lacking) for visit in visits}
+        with self._connected() as remotes:
+            lacking = [remote for remote in remotes if not remote.python]
+            _on_each(lacking, RemoteHost.install)
+            return {
+                remote.host.name: _build_location(remote, remote in lacking) for remote in remotes
+            }
 
     @contextmanager
     def launch(self, log_dir: Path) -> Iterator[Sequence[Connection]]:
-        with self._visits() as visits:
-            if lacking := [visit.host.name for visit in visits if not visit.python]:
+        with self._connected() as remotes:
+            if lacking := [remote.host.name for remote in remotes if not remote.python]:
                 hosts = self._as_typed or ",".join(lacking)
                 raise InputError(
                     f"this build of pyteems is not on {', '.join(lacking)}; "
                     f"run `teems fleet install --hosts {shlex.quote(hosts)}`"
                 )
-            _check_addresses(visits)
+            _check_addresses(remotes)
             yield [
-                _start_supervisor(visit, log_dir / f"supervisor-{number}.log")
-                for number, visit in enumerate(visits)
+                _start_supervisor(remote, log_dir / f"supervisor-{number}.log")
+                for number, remote in enumerate(remotes)
             ]
 
     @contextmanager
-    def _visits(self) -> Iterator[list[Visit]]:
-        visits = [Visit(host, self._build) for host in self._hosts]
+    def _connected(self) -> Iterator[list[RemoteHost]]:
+        remotes = [RemoteHost(host, self._build) for host in self._hosts]
         try:
-            _on_each(visits, Visit.arrive)
-            yield visits
+            _on_each(remotes, RemoteHost.connect)
+            yield remotes
         finally:
-            for visit in visits:
-                visit.session.close()
+            for remote in remotes:
+                remote.session.close()
 
 
-def _on_each(visits: list[Visit], act: Callable[[Visit], None]) -> None:
+def _on_each(remotes: list[RemoteHost], act: Callable[[RemoteHost], None]) -> None:
     """Reports every host that fails, in a line of its own."""
 
-    def attempt(visit: Visit) -> TeemsError | None:
+    def attempt(remote: RemoteHost) -> TeemsError | None:
         try:
-            act(visit)
+            act(remote)
         except TeemsError as error:
             return error
         return None
 
     # Unlike an executor's threads, these do not keep the process alive after Ctrl-C.
     with ThreadPool(_LOGINS_AT_ONCE) as pool:
-        errors = list(filter(None, pool.map(attempt, visits, chunksize=1)))
+        errors = list(filter(None, pool.map(attempt, remotes, chunksize=1)))
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 
 
-def _whereabouts(visit: Visit, new: bool) -> str:
-    if visit.folder is None:
-        return f"{visit.host.python} has its own copy of this version"
-    return f"{'installed' if new else 'already'} in {visit.folder}"
+def _build_location(remote: RemoteHost, new: bool) -> str:
+    if remote.folder is None:
+        return f"{remote.host.python} has its own copy of this version"
+    return f"{'installed' if new else 'already'} in {remote.folder}"
 
 
-def _check_addresses(visits: list[Visit]) -> None:
+def _check_addresses(remotes: list[RemoteHost]) -> None:
     """A host that SSH reaches through a tunnel sees its own loopback address."""
-    all_here = all(_is_loopback(visit.address) for visit in visits)
-    for visit in visits:
-        if not visit.address or (_is_loopback(visit.address) and not all_here):
+    all_here = all(_is_loopback(remote.address) for remote in remotes)
+    for remote in remotes:
+        if not remote.address or (_is_loopback(remote.address) and not all_here):
             raise InputError(
-                f"the other hosts cannot reach {visit.host.name} at {visit.address or 'its name'}; "
-                "set its `address` in a hosts file"
+                f"the other hosts cannot reach {remote.host.name} at "
+                f"{remote.address or 'its name'}; set its `address` in a hosts file"
             )
 
 
@@ -101,9 +103,9 @@ def _is_loopback(address: str) -> bool:
         return address == "localhost"
 
 
-def _start_supervisor(visit: Visit, log: Path) -> SshConnection:
-    assert visit.python
-    entry = visit.host
-    host = Host(entry.name, visit.address, entry.ports, entry.cores, silence_seconds=entry.timeout)
-    channel = visit.session.start(f"exec {shlex.join([*visit.python, *SUPERVISOR_ARGUMENTS])}")
+def _start_supervisor(remote: RemoteHost, log: Path) -> SshConnection:
+    assert remote.python
+    entry = remote.host
+    host = Host(entry.name, remote.address, entry.ports, entry.cores, silence_seconds=entry.timeout)
+    channel = remote.session.start(f"exec {shlex.join([*remote.python, *SUPERVISOR_ARGUMENTS])}")
     return SshConnection(host, channel, log)

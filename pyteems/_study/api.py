@@ -8,32 +8,33 @@ from typing import Any
 import pandas as pd
 
 from pyteems._errors import InputError
+from pyteems._fleet.runner import Launch, Outcome
 from pyteems._fleet.spec import RunSpec
-from pyteems._remote.where import Where
+from pyteems._remote.deployment import Deployment
 from pyteems._study import sweeping
 from pyteems._study.definition import define
 from pyteems._study.folder import read_launches
-from pyteems._study.points import Launch
 from pyteems._study.progress import showing_progress
 from pyteems._study.provenance import Provenance
 from pyteems._study.results import load_table
-from pyteems._study.runner import Outcome
-from pyteems._study.summary import Measured, records_table, summary_row, summary_table
+from pyteems._study.summary import LaunchRecord, records_table, summary_row, summary_table
 
 
 def run(*, records: bool = False, **parameters: Any) -> pd.DataFrame:
     """Runs one experiment, with the parameters of `teems run`, and checks every delivery.
 
     Returns its summary in one row or, with `records`, a row for each server and epoch.
-    `hosts`, or `slurm=True` with `partition`, `account`, `time_limit` and `nodes`, say where.
+    `hosts`, or `slurm=True` with `partition`, `account`, `time_limit` and `nodes`, say deployment.
     """
-    where = Where.take(parameters)
+    deployment = Deployment.take(parameters)
     launch = Launch(RunSpec.from_flat(**parameters))
-    provenance = None if where.submits else Provenance.of(where.runner().machines.values())
+    provenance = (
+        None if deployment.submits else Provenance.of(deployment.runner().machines.values())
+    )
     with showing_progress([launch]) as progress:
-        result, nodes = where.run(launch.spec, None, partial(progress.report, launch))
+        result, nodes = deployment.run(launch.spec, None, partial(progress.report, launch))
         progress.ended(Outcome(launch, result))
-    measured = [Measured.now(result, provenance or Provenance.of_job(nodes))]
+    measured = [LaunchRecord.now(result, provenance or Provenance.of_job(nodes))]
     return records_table(measured) if records else summary_table([summary_row(measured)])
 
 
@@ -53,13 +54,13 @@ def sweep(
     launch fails, the rest go on and TeemsError is raised at the end; `load(out)` has the rest.
     `hosts` and `slurm` are as for `run`.
     """
-    where = Where.take(parameters)
+    deployment = Deployment.take(parameters)
     definition = define(Path(file) if file else None, parameters, repeats)
     if dry_run:
-        return sweeping.dry_run(definition, where.runner())
+        return sweeping.dry_run(definition, deployment.runner())
     if out is None:
         raise InputError("name a folder for the results with out=")
-    return sweeping.run_sweep(definition, Path(out), where.runner(), allow_mixed)
+    return sweeping.run_sweep(definition, Path(out), deployment.runner(), allow_mixed)
 
 
 def load(source: str | os.PathLike[str], *, records: bool = False) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pyteems import _core
 from pyteems._backend import BACKENDS
 from pyteems._errors import InputError
 from pyteems._formats.params import CHANNELS, ENGINES
-from pyteems._study.text import likely_fix
+from pyteems._formats.text import likely_fix
 
 MAX_POINTS = 2000
 WORDS = {"channel": CHANNELS, "engine": ENGINES, "traffic": _core.TRAFFIC, "backend": BACKENDS}

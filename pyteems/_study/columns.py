@@ -7,8 +7,8 @@ import pandas as pd
 
 from pyteems._errors import InputError
 from pyteems._formats.params import CHANNELS, ENGINES
+from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study.sheets import Kind
-from pyteems._study.text import likely_fix, plain_name
 
 FORMAT_VERSION = 1
 STEPS = ("ingest", "admit", "deal", "route", "store", "release", "precompute")

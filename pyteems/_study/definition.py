@@ -12,12 +12,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pyteems._errors import InputError
+from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.params import whole_number
+from pyteems._formats.text import likely_fix, plain_name, read_text
 from pyteems._study.axes import MAX_POINTS, values_of
 from pyteems._study.columns import LETTERS, OTHER_NUMBERS
-from pyteems._study.points import Launch, interleaved, label_of
-from pyteems._study.text import likely_fix, plain_name, read_text
+from pyteems._study.points import interleaved, label_of
 
 VERSION = 1
 MAX_REPEATS = 100

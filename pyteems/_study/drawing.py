@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from pyteems._errors import InputError
-from pyteems._study.text import likely_fix
+from pyteems._formats.text import likely_fix
 
 WIDTH_INCHES = 7.0  # Both columns of a paper.
 # Okabe and Ito's palette. No line relies on colour: each has its own marker too.
@@ -53,7 +53,7 @@ _METADATA: dict[str, dict[str, None]] = {
 }
 
 
-class Picture(Figure):
+class NotebookFigure(Figure):
     """A Figure that Jupyter shows whether or not pyplot is in use."""
 
     def _repr_png_(self) -> bytes:
@@ -70,7 +70,7 @@ class Line:
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def figure_style() -> Iterator[None]:
     with mpl.rc_context(_STYLE):
         yield
 
@@ -82,7 +82,7 @@ def captioned(
     lines = textwrap.wrap(" ".join([title, *caption]), _CAPTION_COLUMNS, break_on_hyphens=False)
     below = _CAPTION_LINE_INCHES * len(lines) + _LEGEND_LINE_INCHES * legend_lines + 0.25
     height = plot_inches + below
-    figure = Picture(figsize=(WIDTH_INCHES, height))
+    figure = NotebookFigure(figsize=(WIDTH_INCHES, height))
     figure.set_layout_engine("constrained", rect=(0, below / height, 1, plot_inches / height))
     figure.text(0.012, 0.06 / height, "\n".join(lines), size=7, va="bottom", linespacing=1.35)
     return figure, below / height
@@ -170,7 +170,7 @@ def formats_named(text: str) -> list[str]:
 
 def save(figure: Figure, stem: Path, formats: Sequence[str]) -> list[Path]:
     paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in formats]
-    with house_style():
+    with figure_style():
         for path, suffix in zip(paths, formats, strict=True):
             figure.savefig(path, dpi=200, metadata=_METADATA[suffix])
     return paths

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyteems._errors import InputError
+from pyteems._fleet.machine import Machine
 from pyteems._fleet.spec import RunSpec, needs
 from pyteems._machine import format_bytes
-from pyteems._study.machine import Machine
 
 
 def cores_needed(spec: RunSpec) -> int:

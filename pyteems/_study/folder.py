@@ -13,12 +13,12 @@ import pandas as pd
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._files import write_durably
-from pyteems._fleet.spec import RunSpec
+from pyteems._fleet.runner import Launch
+from pyteems._fleet.spec import RunSpec, flat
 from pyteems._study.columns import FORMAT_VERSION
-from pyteems._study.points import Launch, flat
 from pyteems._study.provenance import Provenance
 from pyteems._study.results import CHANNEL_FILES, SUMMARY_FILE
-from pyteems._study.summary import Measured, records_table, summary_row, summary_table
+from pyteems._study.summary import LaunchRecord, records_table, summary_row, summary_table
 
 _LAUNCHES = "launches"
 _RECORDS_FILE = "records.csv"
@@ -26,7 +26,7 @@ _PROVENANCE_FILE = "provenance.json"
 _WRITTEN = (SUMMARY_FILE, _RECORDS_FILE, _PROVENANCE_FILE, *CHANNEL_FILES.values())
 
 
-def read_launches(path: Path) -> list[Measured]:
+def read_launches(path: Path) -> list[LaunchRecord]:
     """In the order in which they ended."""
     launches = []
     for file in (path / _LAUNCHES).glob("*.json"):
@@ -34,7 +34,7 @@ def read_launches(path: Path) -> list[Measured]:
             stored = json.loads(file.read_bytes())
             newer = stored["format"] > FORMAT_VERSION
             if not newer:
-                launches.append(Measured.model_validate(stored))
+                launches.append(LaunchRecord.model_validate(stored))
         except OSError as error:
             raise InputError(f"cannot read {file}: {error.strerror}") from None
         except (ValueError, KeyError, TypeError):
@@ -71,7 +71,7 @@ class Folder:
         self.path = path
         self.logs = path / "logs"
         self.measured = {each.launch: each for each in read_launches(path)}
-        self._by_point: dict[tuple[RunSpec, str], list[Measured]] = defaultdict(list)
+        self._by_point: dict[tuple[RunSpec, str], list[LaunchRecord]] = defaultdict(list)
         for each in self.measured.values():
             self._by_point[each.result.spec, each.result.network].append(each)
         self._rows = {point: summary_row(launches) for point, launches in self._by_point.items()}
@@ -87,7 +87,7 @@ class Folder:
                 "Choose another folder, or pass --allow-mixed"
             )
 
-    def save(self, measured: Measured) -> None:
+    def save(self, measured: LaunchRecord) -> None:
         launch = measured.launch
         self._write(f"{_LAUNCHES}/{launch.name}.json", measured.model_dump_json())
         (self.path / "failures" / f"{launch.name}.json").unlink(missing_ok=True)

@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyteems._errors import InputError
+from pyteems._formats.text import likely_fix
 from pyteems._study import figures
 from pyteems._study.columns import SETTINGS, measure_column, setting_column
-from pyteems._study.drawing import house_style, save
+from pyteems._study.drawing import figure_style, save
 from pyteems._study.results import (
     FIGURE_VARIES,
     PAPER,
@@ -25,7 +26,6 @@ from pyteems._study.results import (
     read_overlay,
     select,
 )
-from pyteems._study.text import likely_fix
 
 KINDS = ("figure7", "figure8", "steps", "core-seconds", "chart")
 FilePath = str | os.PathLike[str]
@@ -60,7 +60,7 @@ class Plotter:
         if kind not in KINDS:
             raise InputError(f"there is no kind of figure {kind!r}; {likely_fix(kind, KINDS)}")
         table = self._table(for_paper=kind.startswith("figure"))
-        with house_style():
+        with figure_style():
             if kind.startswith("figure"):
                 shipped = [SPARTA] if self.references and table is not None else []
                 number, paper = int(kind[-1]), self.references or table is None

@@ -1,19 +1,11 @@
 """The points of a sweep, and their launches."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
-from pyteems._fleet.spec import RunSpec
+from pyteems._fleet.runner import Launch
+from pyteems._fleet.spec import RunSpec, flat
 from pyteems._study.columns import LETTERS, SETTINGS, SIZES, describe
-
-
-def flat(spec: RunSpec) -> dict[str, Any]:
-    """The arguments that `RunSpec.from_flat` would take."""
-    values = asdict(spec)
-    return {**values.pop("params"), **values}
 
 
 def settings_of(spec: RunSpec) -> dict[str, Any]:
@@ -33,22 +25,6 @@ def label_of(spec: RunSpec) -> str:
             if column in always or (column != "E" and value != usual[column])
         }
     )
-
-
-@dataclass(frozen=True)
-class Launch:
-    """One start of a fleet at one point."""
-
-    spec: RunSpec
-    repeat: int = 1
-
-    @property
-    def name(self) -> str:
-        """Unique, and safe as the name of a file or a job."""
-        params = self.spec.params
-        digest = hashlib.sha256(json.dumps(flat(self.spec), sort_keys=True).encode()).hexdigest()
-        sizes = f"N{params.clients}-M{params.servers}-T{params.threads}"
-        return f"{sizes}-{self.spec.channel}-{digest[:12]}-{self.repeat}"
 
 
 def interleaved(points: Sequence[RunSpec], repeats: int) -> list[Launch]:

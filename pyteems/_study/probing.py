@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from pyteems._errors import InputError
+from pyteems._fleet.machine import Machine
 from pyteems._fleet.spec import RunSpec
 from pyteems._study.fit import Capacity
-from pyteems._study.machine import Machine
 from pyteems._study.reproduction import Reproduction
 
 _MOST_CLIENTS_LOG2 = 26

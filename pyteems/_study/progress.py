@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
-from pyteems._study.points import Launch, label_of
-from pyteems._study.runner import Outcome
-from pyteems._study.text import printable
+from pyteems._fleet.runner import Launch, Outcome
+from pyteems._formats.text import printable
+from pyteems._study.points import label_of
 
 Show = Callable[[str], None]
 

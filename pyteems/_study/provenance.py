@@ -8,9 +8,9 @@ from importlib import metadata
 from pydantic import BaseModel, ConfigDict
 
 from pyteems import __version__
+from pyteems._fleet.machine import PACKAGE, Machine
 from pyteems._fleet.records import RunResult
-from pyteems._study.machine import PACKAGE, Machine
-from pyteems._study.text import counted
+from pyteems._formats.text import counted
 
 
 class Provenance(BaseModel):

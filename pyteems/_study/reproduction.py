@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyteems._errors import InputError
+from pyteems._fleet.machine import require_backends
+from pyteems._fleet.runner import Runner
 from pyteems._fleet.spec import RunSpec
 from pyteems._study import EXPERIMENTS
 from pyteems._study.definition import Definition, define
 from pyteems._study.fit import Capacity, cores_needed
 from pyteems._study.folder import Folder, open_folder, read_launches
-from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of
 from pyteems._study.results import CHANNEL_FILES
-from pyteems._study.runner import Runner
 from pyteems._study.sweeping import fill
 
 _FEWEST_CLIENTS = 2**10

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from pyteems._errors import InputError
+from pyteems._formats.text import plain_name
 from pyteems._study import EXPERIMENTS
 from pyteems._study.columns import FORMAT_VERSION, KINDS, SETTINGS, SIZES, setting_column
 from pyteems._study.sheets import Kind, read_sheet, refuse_repeats
-from pyteems._study.text import plain_name
 
 Source = str | os.PathLike[str] | pd.DataFrame
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from pyteems._errors import InputError
-from pyteems._study.text import closest, likely_fix, plain_name, printable, read_text
+from pyteems._formats.text import closest, likely_fix, plain_name, printable, read_text
 
 Kind = type[int] | type[float] | type[str] | tuple[str, ...]  # A tuple lists the allowed words.
 

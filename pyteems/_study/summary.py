@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import AwareDatetime, BaseModel
 
 from pyteems._fleet.records import RunResult
+from pyteems._fleet.runner import Launch
 from pyteems._study.columns import (
     COUNTS,
     FORMAT_VERSION,
@@ -19,11 +20,11 @@ from pyteems._study.columns import (
     interval_column,
 )
 from pyteems._study.intervals import half_width
-from pyteems._study.points import Launch, settings_of
+from pyteems._study.points import settings_of
 from pyteems._study.provenance import Provenance
 
 
-class Measured(BaseModel):
+class LaunchRecord(BaseModel):
     """A launch that succeeded, as it is stored."""
 
     format: int = FORMAT_VERSION
@@ -33,7 +34,7 @@ class Measured(BaseModel):
     result: RunResult
 
     @classmethod
-    def now(cls, result: RunResult, provenance: Provenance, repeat: int = 1) -> "Measured":
+    def now(cls, result: RunResult, provenance: Provenance, repeat: int = 1) -> "LaunchRecord":
         origin = provenance.with_run(result)
         return cls(repeat=repeat, ended=datetime.now(UTC), provenance=origin, result=result)
 
@@ -42,7 +43,7 @@ class Measured(BaseModel):
         return Launch(self.result.spec, self.repeat)
 
 
-def summary_row(launches: Sequence[Measured]) -> dict[str, Any]:
+def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:
     """Pools the launches of one point."""
     results = [each.result for each in launches]
     each_launch = pd.DataFrame([result.summary() for result in results]).rename(
@@ -77,7 +78,7 @@ def summary_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     return table.sort_values(["channel", "T", "M", "N"], kind="stable", ignore_index=True)
 
 
-def records_table(launches: Iterable[Measured]) -> pd.DataFrame:
+def records_table(launches: Iterable[LaunchRecord]) -> pd.DataFrame:
     rows = []
     for measured in launches:
         result = measured.result

@@ -8,16 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 from pyteems._errors import InputError, TeemsError
+from pyteems._fleet.machine import require_backends
+from pyteems._fleet.runner import Outcome, Runner
 from pyteems._fleet.spec import RunSpec, needs
 from pyteems._study.definition import Definition
 from pyteems._study.fit import Capacity, cores_needed
 from pyteems._study.folder import Folder, open_folder
-from pyteems._study.machine import require_backends
 from pyteems._study.points import label_of, settings_of
 from pyteems._study.progress import showing_progress
 from pyteems._study.provenance import Provenance
-from pyteems._study.runner import Outcome, Runner
-from pyteems._study.summary import Measured
+from pyteems._study.summary import LaunchRecord
 
 _FAILURES_SHOWN = 5
 
@@ -83,7 +83,7 @@ def fill(folder: Folder, definition: Definition, runner: Runner, allow_mixed: bo
                     failures.append(f"{label_of(launch.spec)}: {result}")
                 else:
                     origin = Provenance.of_job(outcome.nodes) if outcome.nodes else provenance
-                    folder.save(Measured.now(result, origin, launch.repeat))
+                    folder.save(LaunchRecord.now(result, origin, launch.repeat))
                 progress.ended(outcome)
     finally:
         folder.write_derived_files()

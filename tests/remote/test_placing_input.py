@@ -5,9 +5,9 @@ import pytest
 from pyteems._errors import InputError
 from pyteems._fleet.spec import RunSpec, host_bytes
 from pyteems._remote.allocation import cpu_counts
+from pyteems._remote.deployment import Deployment
 from pyteems._remote.hosts import SshHost, read_hosts
 from pyteems._remote.partition import Partition
-from pyteems._remote.where import Where
 
 GIB = 2**30
 
@@ -84,13 +84,13 @@ def test_a_missing_file_is_not_taken_for_a_host():
 )
 def test_options_that_make_no_sense_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        Where(**options)
+        Deployment(**options)
 
 
 def test_a_machine_without_slurm_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="--slurm needs sinfo"):
-        Where(slurm=True, nodes=1).runner()
+        Deployment(slurm=True, nodes=1).runner()
 
 
 def test_repeated_cpu_counts_are_spelt_out():

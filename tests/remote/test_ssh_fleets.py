@@ -65,10 +65,10 @@ def test_the_build_goes_into_a_private_folder_of_an_empty_home(lab):
 
 def test_an_altered_build_is_installed_again(lab):
     (build,) = (lab.hosts["b"].home / ".pyteems/builds").iterdir()
-    (build / "pyteems/_wire.py").write_text("")
+    (build / "pyteems/_errors.py").write_text("")
     lines = lab.teems("fleet", "install", "--hosts", "a,b").stdout.splitlines()
     assert [line.split()[:2] for line in lines] == [["a:", "already"], ["b:", "installed"]]
-    assert (build / "pyteems/_wire.py").read_text()
+    assert (build / "pyteems/_errors.py").read_text()
 
 
 def test_both_channels_deliver_across_three_hosts_one_behind_a_jump_host(lab):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import pyteems
+from pyteems._fleet.spec import flat
 from pyteems._study import EXPERIMENTS
 from pyteems._study.axes import values_of
 from pyteems._study.definition import define
-from pyteems._study.points import flat
 from pyteems._study.reproduction import Reproduction
 
 CLEAN = 'clients = "2^4..2^5"\nservers = [1, 3]\nmsg_size = 64\nchannel = "id"\nrepeats = 2\n'

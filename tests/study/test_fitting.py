@@ -7,9 +7,9 @@ import pytest
 from study_helpers import teems
 
 import pyteems
+from pyteems._fleet.machine import PACKAGE, code_hash, this_machine
 from pyteems._fleet.spec import needs
 from pyteems._study.fit import Capacity
-from pyteems._study.machine import PACKAGE, code_hash, this_machine
 from pyteems._study.probing import probe, sgx_advice
 from pyteems._study.reproduction import Reproduction
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.messages import Lines
-from pyteems._remote import errand
+from pyteems._remote import bootstrap
 from pyteems._remote.build import Build
 from pyteems._remote.command import RemoteCommand
 from pyteems._remote.hosts import SshHost
@@ -19,7 +19,7 @@ from pyteems._remote.session import Session
 
 _PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 _NOT_FOUND = (126, 127)
-_LEAST_ERRAND_SECONDS = 60
+_LEAST_BOOTSTRAP_SECONDS = 60
 # One line with no backslash or exclamation mark, so that any login shell passes it on to sh.
 _FIRST_PYTHON = (
     'code=$1; shift; cd; for python; do command -v -- "$python" >/dev/null'
@@ -28,7 +28,7 @@ _FIRST_PYTHON = (
 _RUN_INPUT = "import sys; sys.path = list(filter(None, sys.path)); exec(sys.stdin.buffer.read({}))"
 
 
-class Visit:
+class RemoteHost:
     def __init__(self, host: SshHost, build: Build) -> None:
         self.host = host
         self.session = Session(host.name, host.timeout)
@@ -50,9 +50,9 @@ class Visit:
     def address(self) -> str:
         return self.host.address or str(self._found["address"])
 
-    def arrive(self) -> None:
+    def connect(self) -> None:
         self.session.connect()
-        self._found = self._run_errand()
+        self._found = self._run_bootstrap()
         if not self.python and self._found["interpreter"] != self._build.interpreter:
             raise InputError(
                 f"the Python on {self.host.name} is {self._found['interpreter']} and this build is "
@@ -61,7 +61,7 @@ class Visit:
             )
 
     def install(self) -> None:
-        self._found = self._run_errand(self._build.archive)
+        self._found = self._run_bootstrap(self._build.archive)
         if not self.python:
             cause = self._found["load_error"] or "its files changed on the way"
             raise InputError(
@@ -69,8 +69,8 @@ class Visit:
                 "with pip, and set `python` in a hosts file to that Python"
             )
 
-    def _run_errand(self, archive: bytes = b"") -> dict[str, Any]:
-        source = inspect.getsource(errand).encode()
+    def _run_bootstrap(self, archive: bytes = b"") -> dict[str, Any]:
+        source = inspect.getsource(bootstrap).encode()
         order = {
             "folder": self.host.folder,
             "build": self._build.name,
@@ -82,7 +82,7 @@ class Visit:
         pythons = [re.sub("^~/", "./", named)] if named else [_PYTHON, "python3"]
         words = ["sh", "-c", _FIRST_PYTHON, "sh", _RUN_INPUT.format(len(source)), *pythons]
         channel = self.session.start(f"exec {shlex.join(words)}")
-        patience = max(self.host.timeout, _LEAST_ERRAND_SECONDS)
+        patience = max(self.host.timeout, _LEAST_BOOTSTRAP_SECONDS)
         channel.settimeout(patience)
         command = RemoteCommand(channel)
         try:
@@ -124,7 +124,7 @@ def _ask(command: RemoteCommand, pieces: list[bytes]) -> dict[str, Any] | None:
             command.close_input()
 
     threading.Thread(target=send, daemon=True).start()
-    lines, mark = Lines(), errand.ANSWER.encode()
+    lines, mark = Lines(), bootstrap.ANSWER.encode()
     while data := command.receive():
         for line in lines.feed(data):
             if line.startswith(mark):

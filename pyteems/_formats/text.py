@@ -1,4 +1,4 @@
-"""What the readers of sweep files and CSVs have in common."""
+"""What the readers of files that people write have in common."""
 
 import difflib
 import re

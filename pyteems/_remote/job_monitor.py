@@ -25,7 +25,7 @@ _CANCEL_SECONDS = 10
 _FILE_DELAY_SECONDS = 60
 
 
-class Watch:
+class JobMonitor:
     def __init__(self) -> None:
         self._queue = queue()
         self._began = self._heard = time.monotonic()
@@ -85,7 +85,7 @@ def cancel_and_wait(jobs: Collection[Job]) -> None:
     """scancel returns at once, and a job writes to its folder until it has ended."""
     cancel(jobs)
     deadline = time.monotonic() + _CANCEL_SECONDS
-    while time.monotonic() < deadline and any(map(Watch().is_active, jobs)):
+    while time.monotonic() < deadline and any(map(JobMonitor().is_active, jobs)):
         time.sleep(_POLL_SECONDS[0])
 
 
@@ -98,10 +98,10 @@ def explain(state: str, job: Job) -> str:
         return f"lost a node (`scontrol show job {job.number}` names it); run the command again"
     if state == "OUT_OF_MEMORY":
         return "ran out of memory; give more --nodes"
-    last_words = job.last_words()
-    if last_words is None:
+    last_output = job.last_output()
+    if last_output is None:
         return (
             f"wrote nothing to {job.folder.parent}; "
             "set TEEMS_JOBS_DIR to a folder that the nodes share"
         )
-    return f"failed ({last_words}); check that the nodes see this Python and its packages"
+    return f"failed ({last_output}); check that the nodes see this Python and its packages"

@@ -1,5 +1,7 @@
 """The one seam between a sweep and whatever runs its launches."""
 
+import hashlib
+import json
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,10 +12,27 @@ from pyteems._errors import TeemsError
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.local import LocalLauncher
+from pyteems._fleet.machine import Machine
 from pyteems._fleet.records import RunResult
+from pyteems._fleet.spec import RunSpec, flat
 from pyteems._fleet.survey import survey
-from pyteems._study.machine import Machine
-from pyteems._study.points import Launch
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One start of a fleet at one point."""
+
+    spec: RunSpec
+    repeat: int = 1
+
+    @property
+    def name(self) -> str:
+        """Unique, and safe as the name of a file or a job."""
+        params = self.spec.params
+        digest = hashlib.sha256(json.dumps(flat(self.spec), sort_keys=True).encode()).hexdigest()
+        sizes = f"N{params.clients}-M{params.servers}-T{params.threads}"
+        return f"{sizes}-{self.spec.channel}-{digest[:12]}-{self.repeat}"
+
 
 Report = Callable[[Launch, str, int, int], None]  # The launch, what it is doing, done, total.
 
@@ -40,7 +59,7 @@ class Runner(Protocol):
         """
 
 
-class InTurn:
+class SerialRunner:
     """Runs one fleet at a time."""
 
     def __init__(self, launcher: Launcher | None = None) -> None:

@@ -21,12 +21,12 @@ _START_SECONDS = 60
 
 
 class Event(NamedTuple):
-    contact: "Contact"
+    link: "SupervisorLink"
     sender: str
     message: Message
 
 
-class Contact:
+class SupervisorLink:
     """Puts what the host says on `events`, and last of all the supervisor's `ended`."""
 
     def __init__(self, connection: Connection, events: SimpleQueue[Event]) -> None:

@@ -14,15 +14,15 @@ from pyteems._fleet.experiment import Progress, run_experiment
 from pyteems._fleet.fleet import log_folder
 from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.local import LocalLauncher
+from pyteems._fleet.machine import Machine
 from pyteems._fleet.records import RunResult
+from pyteems._fleet.runner import Launch, Runner, SerialRunner
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.params import whole_number
 from pyteems._remote.allocation import AllocationLauncher, in_allocation
 
 if TYPE_CHECKING:
     from pyteems._remote.hosts import Hosts
-    from pyteems._study.machine import Machine
-    from pyteems._study.runner import Runner
 
 _FOR_JOBS = ("partition", "account", "time_limit", "nodes")
 _TIME_LIMIT = re.compile(r"([0-9]{1,3}-)?[0-9]{1,6}(:[0-9]{1,2}){0,2}")
@@ -30,7 +30,7 @@ _MAX_NODES = 256
 
 
 @dataclass(frozen=True)
-class Where:
+class Deployment:
     hosts: "Hosts | None" = None
     slurm: bool = False
     partition: str | None = None
@@ -56,7 +56,7 @@ class Where:
             object.__setattr__(self, "nodes", whole_number("--nodes", self.nodes, 1, _MAX_NODES))
 
     @classmethod
-    def take(cls, options: dict[str, Any]) -> "Where":
+    def take(cls, options: dict[str, Any]) -> "Deployment":
         """Takes its own keys out of `options`."""
         names = [field.name for field in fields(cls)]
         return cls(**{name: options.pop(name) for name in names if name in options})
@@ -76,25 +76,21 @@ class Where:
             return SshLauncher(self.hosts)
         return AllocationLauncher() if self.slurm else LocalLauncher()
 
-    def runner(self) -> "Runner":
+    def runner(self) -> Runner:
         if self.submits:
             from pyteems._remote.job_runner import JobRunner
 
             time_limit = None if self.time_limit is None else str(self.time_limit)
             return JobRunner(self.partition, self.account, time_limit, self.nodes)
-        from pyteems._study.runner import InTurn
-
-        return InTurn(self.launcher())
+        return SerialRunner(self.launcher())
 
     def run(
         self, spec: RunSpec, log_dir: Path | None, progress: Progress
-    ) -> tuple[RunResult, "Sequence[Machine]"]:
+    ) -> tuple[RunResult, Sequence[Machine]]:
         """Like `run_experiment`. If it submits a job, it also describes the nodes that it got."""
         if not self.submits:
             launcher = self.launcher()
             return run_experiment(spec, launcher=launcher, log_dir=log_dir, progress=progress), ()
-        from pyteems._study.points import Launch
-
         with log_folder(log_dir) as logs:
             (outcome,) = self.runner().run(
                 [Launch(spec)], logs, lambda _, what, *steps: progress(what, 0, spec.epochs)
