@@ -96,6 +96,9 @@ class Enclave:
 
     def __init__(self, threads: int, runtime: bytes = b"", image: bytes = b"") -> None:
         """Native, unless given the path of an SGX runtime, and the signed enclave that it loads."""
+    @staticmethod
+    def with_insecure_seed(threads: int, seed: int, /) -> Enclave:
+        """Native, with every key and draw following from the seed. For the audit alone."""
     def open(
         self, params: bytes, server: int, door_key: bytes, open_door: bool, state: bytes
     ) -> None: ...

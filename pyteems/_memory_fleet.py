@@ -40,6 +40,7 @@ class MemoryFleet:
 
     def __init__(self, params: Params, backend: str, states: Sequence[bytes] = ()) -> None:
         self.params = params
+        self._backend = backend
         self.frames: list[Frame] = []
         self._door_key = secrets.token_bytes(32)
         self._buffer = memoryview(bytearray(max(_PIECE_BYTES, plan_of(params).max_frame_bytes)))
@@ -48,10 +49,7 @@ class MemoryFleet:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for server in range(params.servers):
-                state = states[server] if states else b""
-                self.enclaves.append(
-                    open_enclave(params, server, self._door_key, backend=backend, state=state)
-                )
+                self.enclaves.append(self._open(server, states[server] if states else b""))
             self.keys = b"".join(enclave.report()[0] for enclave in self.enclaves)
             self._link()
             on_failure.pop_all()
@@ -87,6 +85,9 @@ class MemoryFleet:
         """Frees the enclaves and their threads."""
         for enclave in self.enclaves:
             enclave.close()
+
+    def _open(self, server: int, state: bytes) -> _core.Enclave:
+        return open_enclave(self.params, server, self._door_key, backend=self._backend, state=state)
 
     def _link(self) -> None:
         for enclave in self.enclaves:

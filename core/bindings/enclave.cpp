@@ -41,6 +41,10 @@ class Handle {
     });
   }
 
+  static Handle with_insecure_seed(size_t threads, uint64_t seed) {
+    return Handle(platform::load_insecure_seeded(threads, seed));
+  }
+
   void open(py::handle params, uint32_t server, py::handle door_key, bool open_door,
             py::handle state) {
     const Config config{params_from(params),
@@ -125,6 +129,8 @@ class Handle {
   void close() { backend_.reset(); }
 
  private:
+  explicit Handle(std::shared_ptr<platform::Backend> backend) : backend_(std::move(backend)) {}
+
   // Shared, so that closing on one thread cannot pull the enclave from under a call on another.
   [[nodiscard]] std::shared_ptr<platform::Backend> backend() const {
     if (!backend_) throw EnclaveError("the enclave has been closed");
@@ -187,6 +193,7 @@ void bind_enclave(py::module_& module) {
   py::class_<Handle>(module, "Enclave", py::is_final())
       .def(py::init<size_t, const std::string&, py::handle>(), py::arg("threads"),
            py::arg("runtime") = py::bytes(), py::arg("image") = py::bytes())
+      .def_static("with_insecure_seed", &Handle::with_insecure_seed)
       .def("open", &Handle::open)
       .def("report", &Handle::report, py::arg("target") = py::bytes())
       .def("pin", &Handle::pin)

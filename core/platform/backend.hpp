@@ -23,6 +23,9 @@ class Backend {
 // The trusted code as a plain part of this process, protected from no one.
 std::unique_ptr<Backend> load_native(size_t threads);
 
+// The same, with every key and draw following from the seed, so that the audit can repeat a run.
+std::unique_ptr<Backend> load_insecure_seeded(size_t threads, uint64_t seed);
+
 // Intel's runtime could not load or enter an enclave. Thrown across libraries, so not hidden.
 class [[gnu::visibility("default")]] SgxFault : public std::runtime_error {
   using std::runtime_error::runtime_error;

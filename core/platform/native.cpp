@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <random>
+
 #include "enclave/enclave.hpp"
 #include "enclave/wire.hpp"
 #include "platform/backend.hpp"
@@ -10,9 +12,26 @@
 namespace teems::platform {
 namespace {
 
+class SeededPlatform final : public NativePlatform {
+ public:
+  SeededPlatform(HelperCalls* helper_calls, uint64_t seed)
+      : NativePlatform(helper_calls), draws_(seed) {}
+
+  bool entropy(Bytes out) override {
+    for (uint8_t& byte : out) byte = static_cast<uint8_t>(draws_());
+    return true;
+  }
+
+ private:
+  std::mt19937_64 draws_;
+};
+
+template <class PlatformType>
 class NativeBackend final : public Backend {
  public:
-  explicit NativeBackend(size_t threads) : helper_threads_(threads, [this] { enclave_.help(); }) {}
+  explicit NativeBackend(size_t threads, auto... settings)
+      : helper_threads_(threads, [this] { enclave_.help(); }),
+        platform_(&helper_threads_, settings...) {}
 
   Ecalls& ecalls() override { return enclave_; }
   [[nodiscard]] const HelperThreads& helper_threads() const override { return helper_threads_; }
@@ -20,7 +39,7 @@ class NativeBackend final : public Backend {
  private:
   // Helpers are only inside during an ECALL, so the enclave may be the first to go.
   HelperThreads helper_threads_;
-  NativePlatform platform_{&helper_threads_};
+  PlatformType platform_;
   Enclave enclave_{platform_};
 };
 
@@ -68,7 +87,11 @@ void NativePlatform::await_helpers() {
 }
 
 std::unique_ptr<Backend> load_native(size_t threads) {
-  return std::make_unique<NativeBackend>(threads);
+  return std::make_unique<NativeBackend<NativePlatform>>(threads);
+}
+
+std::unique_ptr<Backend> load_insecure_seeded(size_t threads, uint64_t seed) {
+  return std::make_unique<NativeBackend<SeededPlatform>>(threads, seed);
 }
 
 }  // namespace teems::platform

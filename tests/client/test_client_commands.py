@@ -40,7 +40,7 @@ def test_a_letter_through_its_three_states(fleet):
     states = [user(alice.home.folder, "outbox").stdout.split()[2]]
     fleet.run(12)
     states.append(user(alice.home.folder, "outbox").stdout.split()[2])
-    bob.visit(6)
+    fleet.visit(bob, 6)
     states.append(json.loads(user(alice.home.folder, "outbox", "--json").stdout)[0]["state"])
     assert states == ["queued", "committed", "delivered"]
     as_json, plain = (user(bob.home.folder, "inbox", *flag).stdout for flag in (["--json"], []))

@@ -2,11 +2,10 @@
 
 import itertools
 import random
-import shutil
 
 import pytest
-from stepped_fleet import User, introduce
 
+from pyteems._audit.worlds.user import introduce
 from pyteems._client.envelope import Envelope
 from pyteems._client.layout import bundle_body, terms
 from pyteems._client.planning import Lease
@@ -28,13 +27,13 @@ def test_first_contact_in_any_order_without_ever_being_online_together(fleet, or
         "alice adds": lambda: alice.add("bob", bob.address),
         "bob adds": lambda: bob.add("alice", alice.address),
         "alice sends": lambda: alice.send("bob", "hello"),
-        "alice syncs": lambda: alice.visit(5),
-        "bob syncs": lambda: bob.visit(5),
+        "alice syncs": lambda: fleet.visit(alice, 5),
+        "bob syncs": lambda: fleet.visit(bob, 5),
     }
     for command in order:
         commands[command]()
     for user in (alice, bob, alice, bob):
-        user.visit(5)
+        fleet.visit(user, 5)
     assert bob.texts() == ["hello"]
 
 
@@ -95,7 +94,7 @@ def test_all_that_is_committed_outlasts_the_senders_absence_and_a_restart(make_f
     assert alice.states() == ["committed"] * committed + ["queued"] * (20 - committed)
     assert 4 <= committed < 20, "the backlog must fill for this test to mean anything"
     fleet.restart()
-    bob.visit(1)
+    fleet.visit(bob, 1)
     assert bob.texts() == texts[:committed]
     alice.go_online()
     bob.go_online()
@@ -111,7 +110,7 @@ def test_short_texts_share_a_cell(make_fleet):
         alice.send("bob", str(number))
         fleet.run(5)
     assert alice.states() == ["committed"] * 8
-    bob.visit(1)
+    fleet.visit(bob, 1)
     assert bob.texts() == list("01234567")
 
 
@@ -136,7 +135,7 @@ def test_nothing_is_lost_repeated_or_reordered_under_faults(make_fleet, cycle, b
         elif draw < 0.47:
             fleet.restart()
         elif draw < 0.53:
-            fleet.parcels[user.id].clear()  # A host can always lose stored mail.
+            fleet.servers.parcels[user.id].clear()  # A host can always lose stored mail.
         elif not user.session:
             user.go_online()
         fleet.run()
@@ -186,7 +185,7 @@ def test_a_conversation_comes_back_when_neither_token_works(make_fleet, fault):
             user.change(conversation)
     alice.send("bob", "back again")
     for user in (alice, bob) * 3:
-        user.visit(8)
+        fleet.visit(user, 8)
     assert bob.texts() == ["back again"]
 
 
@@ -237,23 +236,19 @@ def test_a_blocked_request_stays_blocked(fleet):
     alice, bob = fleet.user("alice"), fleet.user("bob")
     bob.block(alice.address)
     alice.add("bob", bob.address)
-    alice.visit(4)
-    bob.visit(1)
+    fleet.visit(alice, 4)
+    fleet.visit(bob, 1)
     assert [contact.state for contact in bob.contacts()] == ["blocked"]
 
 
-def test_a_home_restored_from_an_old_copy_falls_back_into_step(make_fleet, tmp_path):
+def test_a_home_restored_from_an_old_copy_falls_back_into_step(make_fleet):
     fleet = make_fleet(lease=Lease(1000, 8))
     alice, bob = fleet.friends()
     bob.send("alice", "before the copy")
-    shutil.copytree(bob.home.folder, tmp_path / "copy")
+    copy = bob.copy_home()
     alice.send("bob", "lost with the newer home")
     fleet.run_until(lambda: alice.states() == bob.states() == ["delivered"])
-    bob.go_offline()
-    bob.close()
-    shutil.rmtree(bob.home.folder)
-    shutil.move(tmp_path / "copy", bob.home.folder)
-    bob = fleet.users[1] = User(fleet, "bob", 1)
+    bob.restore_home(copy)
     alice.send("bob", "after")
     bob.go_online()
     fleet.run_until(lambda: set(alice.states() + bob.states()) == {"delivered"})
@@ -305,7 +300,7 @@ def test_spooled_mail_is_taken_in_once_whenever_the_process_dies(fleet, monkeypa
             patch.setattr(dying, lambda *_, **__: 1 / 0)
             bob.go_online()
         bob.go_offline()
-        fleet.parcels.clear()
-    bob.visit(1)
+        fleet.servers.parcels.clear()
+    fleet.visit(bob, 1)
     assert bob.texts() == ["hello"]
     assert not bob.home.spool.waiting()

@@ -9,17 +9,17 @@ from pyteems._formats.wire import ANY_ID, FRAME, Kind
 
 
 def attach(fleet, user):
-    session = fleet.join(user.link, user.home.identity.credentials)
+    session = fleet.servers.join(user.home.identity.credentials)
     assert session.next_event().credentials == user.home.identity.credentials
     return session
 
 
 def raw_epoch(fleet, user, session, body):
     session.send_bundle(0, body)
-    fleet.enclave.feed(user.link, session.take_output())
-    fleet.compute()
-    frame = fleet.drain(user.link)
-    fleet.reopen()
+    fleet.servers.feed(user.id, session.take_output())
+    fleet.servers.compute()
+    frame = fleet.servers.drain(user.id)
+    fleet.servers.reopen()
     return frame
 
 
@@ -45,12 +45,12 @@ def test_a_notice_for_another_bundle_commits_nothing(fleet):
     user = fleet.user("alice")
     earlier = attach(fleet, user)
     earlier.send_bundle(0, bundle_body(fleet.params))
-    fleet.enclave.feed(user.link, earlier.take_output())
-    fleet.enclave.disconnect(user.link)
+    fleet.servers.feed(user.id, earlier.take_output())
+    fleet.servers.disconnect(user.id)
     session = attach(fleet, user)
     session.send_bundle(0, bundle_body(fleet.params))  # The host keeps this one back.
-    fleet.compute()
-    session.receive(fleet.drain(user.link))
+    fleet.servers.compute()
+    session.receive(fleet.servers.drain(user.id))
     assert not session.next_event().included
 
 
@@ -76,8 +76,8 @@ def test_bad_mailboxes_end_the_link(fleet, spoil, cause):
     user = fleet.user("alice")
     session = attach(fleet, user)
     first = raw_epoch(fleet, user, session, bundle_body(fleet.params))
-    fleet.compute()
-    session.receive(spoil(first, fleet.drain(user.link)))
+    fleet.servers.compute()
+    session.receive(spoil(first, fleet.servers.drain(user.id)))
     with pytest.raises(BrokenLinkError, match=cause):
         list(iter(session.next_event, None))
 
@@ -96,22 +96,20 @@ def test_refusals_name_their_reason(fleet):
     fleet.user("alice")
     for who, reason in [
         (Invitation(ANY_ID, b""), Refusal.bad_invitation),
-        (fleet.invitation(0), Refusal.taken),
+        (fleet.servers.invite(0), Refusal.taken),
         (Credentials(0, bytes(16), 0), Refusal.unknown_client),
-        (fleet.invitation(100), Refusal.no_such_id),
+        (fleet.servers.invite(100), Refusal.no_such_id),
     ]:
         with pytest.raises(RefusedError) as refused:
-            fleet.join(5, who).next_event()
+            fleet.servers.join(who, link_of=4).next_event()
         assert refused.value.reason is reason
-        fleet.enclave.disconnect(5)
+        fleet.servers.disconnect(4)
 
 
 def test_a_rolled_back_fleet_is_refused(fleet):
     user = fleet.user("alice")
-    old_state = fleet.state
-    user.visit(3)
-    fleet.state = old_state
-    fleet.parcels.clear()
-    fleet.restart()
+    old = fleet.servers.snapshot()
+    fleet.visit(user, 3)
+    fleet.restart(old)
     with pytest.raises(BrokenLinkError, match="rolled back"):
         user.go_online()

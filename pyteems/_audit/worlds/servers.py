@@ -1,0 +1,130 @@
+"""One start of a fleet's enclaves, and the hosts' part of an epoch, with no sockets or files."""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from pyteems import _core
+from pyteems._client.session import Credentials, Session
+from pyteems._formats import wire
+from pyteems._formats.invitation import Invitation
+from pyteems._formats.manifest import Manifest, ServerEntry
+from pyteems._formats.params import Params, encode
+from pyteems._memory_fleet import MemoryFleet
+
+_DOOR_KEY = bytes(range(32))
+_KEY_BYTES = 32
+_PARCELS_BEFORE_FOLDING = 3
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What the hosts had stored at the end of an epoch."""
+
+    states: tuple[bytes, ...] = ()
+    parcels: dict[int, tuple[bytes, ...]] = field(default_factory=dict)
+
+
+class Servers(MemoryFleet):
+    """Seeded native enclaves. Each client id has a link of its own, on its home server."""
+
+    def __init__(self, params: Params, draws: random.Random, start: Snapshot) -> None:
+        self._draws = draws
+        super().__init__(params, "native", start.states)
+        self._states = start.states
+        self.parcels = defaultdict(list, {c: list(held) for c, held in start.parcels.items()})
+        self.recording: list[tuple[int, bool, bytes]] = []  # Client, whether it sent, the bytes.
+        keys = (self.keys[at : at + _KEY_BYTES] for at in range(0, len(self.keys), _KEY_BYTES))
+        self.manifest = Manifest(params, tuple(ServerEntry("127.0.0.1", 1, key) for key in keys))
+
+    @property
+    def epoch(self) -> int:
+        """The one that is open."""
+        return self.enclaves[0].progress().epoch
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._states, {c: tuple(held) for c, held in self.parcels.items()})
+
+    def invite(self, client: int) -> Invitation:
+        return Invitation(client, wire.invitation(_DOOR_KEY, client, 1))
+
+    def join(self, who: Invitation | Credentials, link_of: int | None = None) -> Session:
+        """Returns a session whose next event is the reply."""
+        client = who.client if link_of is None else link_of
+        key = self.manifest.servers[client % self.params.servers].key
+        session = Session(self.params, self.manifest.digest, key, who)
+        self.connect(client)
+        self.feed(client, session.take_output())
+        session.receive(self.drain(client))
+        session.next_event()
+        self.feed(client, session.take_output())
+        session.receive(self.drain(client))
+        return session
+
+    def connect(self, client: int) -> None:
+        enclave, link = self._link_of(client)
+        enclave.connect(link)
+
+    def disconnect(self, client: int) -> None:
+        enclave, link = self._link_of(client)
+        enclave.disconnect(link)
+
+    def feed(self, client: int, data: bytes) -> None:
+        enclave, link = self._link_of(client)
+        self.recording.append((client, True, data))
+        enclave.feed(link, data)
+
+    def drain(self, client: int) -> bytes:
+        enclave, link = self._link_of(client)
+        output = b""
+        while size := enclave.drain(link, self._buffer):
+            output += self._buffer[:size]
+        self.recording.append((client, False, output))
+        return output
+
+    def compute(self) -> None:
+        """Runs an epoch up to the release of its mailboxes."""
+        for enclave in self.enclaves:
+            enclave.close_batch()
+        self._work_until(_core.Stage.storing)
+        self._states = tuple(enclave.seal_state() for enclave in self.enclaves)
+        for enclave in self.enclaves:
+            size, _ = enclave.seal_parcels(0, self._buffer)
+            for parcel in split_frames(bytes(self._buffer[:size])):
+                self.parcels[parcel_header(parcel)[0]].append(parcel)
+        self._work_until(_core.Stage.release)
+
+    def reopen(self) -> None:
+        """Opens the next epoch, and deletes and folds parcels as a host does."""
+        self._work_until(_core.Stage.ingest)
+        for client, waiting in self.parcels.items():
+            saved = parcel_header(waiting[-1])[6] if waiting else 0
+            waiting[:] = [parcel for parcel in waiting if parcel_header(parcel)[5] > saved]
+            if len(waiting) > _PARCELS_BEFORE_FOLDING:
+                waiting[:] = [self._link_of(client)[0].fold(b"".join(waiting))]
+
+    def _open(self, server: int, state: bytes) -> _core.Enclave:
+        enclave = _core.Enclave.with_insecure_seed(self.params.threads, self._draws.getrandbits(64))
+        enclave.open(encode(self.params), server, _DOOR_KEY, False, state)
+        return enclave
+
+    def _link_of(self, client: int) -> tuple[_core.Enclave, int]:
+        local, home = divmod(client, self.params.servers)
+        return self.enclaves[home], self.params.servers + local
+
+    def _work_until(self, stage: _core.Stage) -> None:
+        while self._work() is not stage:
+            pass
+
+
+def split_frames(data: bytes) -> list[bytes]:
+    frames, at = [], 0
+    while at < len(data):
+        end = at + wire.FRAME.size + wire.FRAME.unpack_from(data, at)[3]
+        frames.append(data[at:end])
+        at = end
+    return frames
+
+
+def parcel_header(frame: bytes) -> tuple[int, ...]:
+    return wire.PARCEL.unpack_from(frame, wire.FRAME.size)
