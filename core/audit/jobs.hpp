@@ -9,6 +9,7 @@
 
 #include "crypto/generator.hpp"
 #include "enclave/ecalls.hpp"
+#include "oblivious/raw.hpp"
 
 namespace teems::audit {
 

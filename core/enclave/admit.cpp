@@ -82,8 +82,7 @@ void judge(Server& server) {
     }
     for (size_t i = begin; i < stop; i++) {
       count(receivers[i]);
-      admission.verdicts[0][first + i] =
-          static_cast<uint8_t>(select(less(limit, rank), 0, rank).raw());
+      select(less(limit, rank), 0, rank).store_low(admission.verdicts[0][first + i]);
     }
   });
 }

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "oblivious/engine.hpp"
+#include "oblivious/raw.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {

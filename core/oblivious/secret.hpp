@@ -34,8 +34,14 @@ class SecretWord {
   SecretWord() = default;
   constexpr SecretWord(uint64_t value) : value_(value) {}  // NOLINT(*-explicit-*): hiding is safe.
 
-  // For constant-time primitives and for storing into secret memory only.
-  [[nodiscard]] constexpr uint64_t raw() const { return value_; }
+  // Its type is deduced, so a call compiles only after oblivious/raw.hpp, which defines it.
+  [[nodiscard]] auto raw() const;
+
+  // Writes the low bits to secret memory that is narrower than a word.
+  template <class Narrow>
+  void store_low(Narrow& place) const {
+    place = static_cast<Narrow>(value_);
+  }
 
   friend SecretWord operator+(SecretWord a, SecretWord b) { return a.value_ + b.value_; }
   friend SecretWord operator-(SecretWord a, SecretWord b) { return a.value_ - b.value_; }
@@ -47,13 +53,16 @@ class SecretWord {
   friend SecretWord operator>>(SecretWord a, unsigned bits) { return a.value_ >> bits; }
 
  private:
+  friend class SecretBit;
+  friend uint64_t declassify(SecretWord word, const char* reason);
+
   uint64_t value_;
 };
 
 class SecretBit {
  public:
   SecretBit() = default;
-  static SecretBit lowest_of(SecretWord word) { return SecretBit(opaque(0 - (word.raw() & 1))); }
+  static SecretBit lowest_of(SecretWord word) { return SecretBit(opaque(0 - (word.value_ & 1))); }
 
   [[nodiscard]] SecretWord mask() const { return mask_; }
   [[nodiscard]] SecretWord as_word() const { return mask_ & 1; }
@@ -84,7 +93,7 @@ inline SecretBit equal_bytes(ConstBytes a, ConstBytes b) {
 }
 
 inline uint64_t declassify(SecretWord word, const char* /*reason*/) {
-  uint64_t value = word.raw();
+  uint64_t value = word.value_;
   mark_public(&value, sizeof value);
   return value;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "oblivious/engine.hpp"
+#include "oblivious/raw.hpp"
 #include "oblivious/scratch.hpp"
 #include "oblivious/tiling.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "oblivious/engine.hpp"
 #include "oblivious/merge_tree.hpp"
+#include "oblivious/raw.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {

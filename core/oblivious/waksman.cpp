@@ -2,6 +2,7 @@
 
 #include "oblivious/benes.hpp"
 #include "oblivious/engine.hpp"
+#include "oblivious/raw.hpp"
 #include "oblivious/scratch.hpp"
 #include "oblivious/shuffle.hpp"
 #include "oblivious/tiling.hpp"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "enclave/keys.hpp"
+#include "oblivious/raw.hpp"
 
 namespace teems::swarm {
 

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "oblivious/oblivious.hpp"
+#include "oblivious/raw.hpp"
 #include "platform/cpu.hpp"
 
 namespace teems::oblivious {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "enclave/keys.hpp"
+#include "oblivious/raw.hpp"
 #include "platform/native.hpp"
 
 namespace teems::hostile {
