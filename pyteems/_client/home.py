@@ -1,7 +1,6 @@
 """A user's folder: the database, the spool, the downloads, and the lock on being online."""
 
 import contextlib
-import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,10 +8,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pyteems._client.address import FLEET_BYTES, Address
 from pyteems._client.envelope import Envelope
-from pyteems._client.spool import Spool, open_privately
+from pyteems._client.spool import Spool
 from pyteems._client.store import Store
 from pyteems._errors import InputError, TeemsError
-from pyteems._files import sync_folder, write_durably
+from pyteems._files import locked, sync_folder, write_durably
 from pyteems._formats.manifest import Manifest
 
 _DATABASE = "user.sqlite3"
@@ -84,9 +83,9 @@ def make_store(folder: Path) -> Store:
 @contextlib.contextmanager
 def online_lock(folder: Path) -> Iterator[None]:
     """The kernel releases it when the process dies."""
-    with open(folder / "online.lock", "ab", opener=open_privately) as file:
+    with contextlib.ExitStack() as stack:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(locked(folder / "online.lock", mode=0o600))
         except BlockingIOError:
             raise AlreadyOnlineError(
                 f"the user in {folder} is already online, in another `sync` or `chat`"

@@ -3,7 +3,6 @@
 It shares no lock with the database, so nothing that depends on content can hold it up.
 """
 
-import os
 from pathlib import Path
 
 from pyteems._client.session import Delivery
@@ -40,7 +39,3 @@ class Spool:
     @staticmethod
     def read(path: Path) -> Delivery:
         return Delivery(int(path.stem), path.read_bytes(), path.suffix == _FOLDED)
-
-
-def open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

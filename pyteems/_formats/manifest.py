@@ -3,16 +3,16 @@
 import base64
 import hashlib
 import os
-import tomllib
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pyteems._errors import InputError
 from pyteems._formats.params import Params, encode, whole_number
+from pyteems._formats.text import read_text
+from pyteems._formats.toml import parse_toml
 
 VERSION = 1
-_MAX_FILE_BYTES = 16 << 20
 _KEY_BYTES = 32
 _T = TypeVar("_T")
 
@@ -74,7 +74,7 @@ class Manifest:
     def loads(cls, text: str, source: str = "the manifest") -> Self:
         """Reads TOML. An error names `source` and the place."""
         try:
-            document = _lower_keys(tomllib.loads(text))
+            document = _lower_keys(parse_toml(text))
             version = _field(document, "version", int)
             if version != VERSION:
                 raise InputError(f"it has version {version}, and this pyteems reads {VERSION}")
@@ -85,22 +85,11 @@ class Manifest:
             return cls(params, tuple(_read_server(i, table) for i, table in enumerate(tables)))
         except ValueError as error:
             raise InputError(f"{source} is not a usable manifest: {error}") from None
-        except RecursionError:
-            raise InputError(f"{source} is not a usable manifest: it nests too deeply") from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads a file."""
-        try:
-            with Path(path).open(encoding="utf-8-sig") as file:
-                text = file.read(_MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"cannot read the manifest {path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"the manifest {path} is not UTF-8 text; save it as UTF-8") from None
-        if len(text) > _MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than 16 MiB, so it is not a manifest")
-        return cls.loads(text, str(path))
+        return cls.loads(read_text(Path(path)), str(path))
 
 
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:

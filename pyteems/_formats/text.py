@@ -1,22 +1,21 @@
 """What the readers of files that people write have in common."""
 
 import difflib
+import io
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from pyteems._errors import InputError
+from pyteems._files import read_bounded
 
 MAX_FILE_BYTES = 16 * 2**20
 
 
 def read_text(path: Path) -> str:
+    data = io.BytesIO(read_bounded(path, MAX_FILE_BYTES))
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        return io.TextIOWrapper(data, encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
