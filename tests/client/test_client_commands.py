@@ -54,10 +54,10 @@ def test_a_letter_through_its_three_states(fleet):
 def test_bad_input_is_refused_and_changes_nothing(make_fleet, tmp_path):
     fleet = make_fleet()
     alice, bob, carol = (fleet.user(name) for name in ("alice", "bob", "carol"))
-    stranger = make_fleet().user("stranger")
+    stranger = make_fleet(seed=1).user("stranger")
     home, large = alice.home.folder, tmp_path / "large"
     large.write_bytes(bytes(2**20 + 1))
-    (tmp_path / "other.toml").write_text(stranger.fleet.manifest.dumps())
+    (tmp_path / "other.toml").write_text(stranger.servers.manifest.dumps())
     assert [user(home, "add", "bob", bob.address).exit_code for _ in range(2)] == [0, 0]
     for arguments, cause in [
         (["add", "carol", carol.address[:-2]], "mistyped"),
@@ -109,8 +109,8 @@ def test_no_command_hangs_on_a_dead_fleet(fleet, tmp_path, monkeypatch, listens,
         dead.bind(("127.0.0.1", 0))
         if listens:
             dead.listen()
-        server = replace(fleet.manifest.servers[0], port=dead.getsockname()[1])
-        manifest.write_text(replace(fleet.manifest, servers=(server,)).dumps())
+        server = replace(fleet.servers.manifest.servers[0], port=dead.getsockname()[1])
+        manifest.write_text(replace(fleet.servers.manifest, servers=(server,)).dumps())
         create = ["create", "--manifest", manifest, "--insecure-no-attestation"]
         assert cause in refusal(tmp_path / "new", *create, "--timeout", 0.3 if listens else 60)
         assert cause in refusal(home, "sync", "--manifest", manifest, "--timeout", 1)

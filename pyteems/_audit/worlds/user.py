@@ -47,9 +47,9 @@ class User(Client):
 
     def go_online(self) -> None:
         self._handler = MailHandler(self.home, self._lease)
-        self._exchange = Exchange(self.servers.params)
-        self._exchange.serve(self._handler)
-        self._courier = Courier(self._exchange, self.home.spool, self.epoch, None)
+        self.exchange = Exchange(self.servers.params)
+        self.exchange.serve(self._handler)
+        self._courier = Courier(self.exchange, self.home.spool, self.epoch, None)
         self.session = self.servers.join(self.home.identity.credentials)
         self.take(b"".join(self.servers.parcels[self.id]))
 
@@ -64,7 +64,7 @@ class User(Client):
         self.session.receive(data)
         while event := self.session.next_event():
             self._courier.handle(event, self._send_bundle)
-        self._exchange.serve(self._handler)
+        self.exchange.serve(self._handler)
 
     def _send_bundle(self, saved: int, body: bytes) -> None:
         assert self.session
