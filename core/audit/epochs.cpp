@@ -1,7 +1,7 @@
 // The life of a small fleet. What the host sees of it does not depend on the traffic pattern.
 #include <utility>
 
-#include "audit/callers.hpp"
+#include "audit/clients.hpp"
 #include "swarm/traffic.hpp"
 
 namespace teems::audit {
@@ -14,7 +14,7 @@ class Scenario {
         plan_(make_plan(params)),
         traffic_(params, pattern, 0),
         silent_(pattern == "idle"),
-        unruly_(pattern == "hotspot"),
+        garbling_(pattern == "hotspot"),
         secrets_(paths.provider),
         tokens_(params.clients),
         backlogs_(params.servers) {
@@ -28,13 +28,13 @@ class Scenario {
     for (epoch_ = 1; epoch_ <= epochs; epoch_++) {
       const bool last = epoch_ == epochs;
       if (last && !states_.empty()) start();
-      rig_->stepped = last;
+      fleet_->stepped = last;
       upload(last);
-      rig_->close_batch();
+      fleet_->close_batch();
       if (params_.backlog > 0) store_and_fold();
-      rig_->advance_to(Stage::release);
+      fleet_->advance_to(Stage::release);
       download();
-      if (!last) rig_->advance_to(Stage::ingest);
+      if (!last) fleet_->advance_to(Stage::ingest);
     }
     tell("mailed", counts_.mailed);
     tell("stored", counts_.stored);
@@ -44,8 +44,8 @@ class Scenario {
 
  private:
   void start() {
-    rig_ = std::make_unique<Rig>(paths_, params_, counts_, states_);
-    for (Callers& home : homes_) home.join(*rig_);
+    fleet_ = std::make_unique<Fleet>(paths_, params_, counts_, states_);
+    for (Clients& home : homes_) home.join(*fleet_);
   }
 
   [[nodiscard]] SecretWord tag_of(uint32_t client) const {
@@ -66,7 +66,7 @@ class Scenario {
   // all its slots, so that all but the first are double spends.
   void write_bundle(uint32_t client, const std::vector<uint32_t>& id_receivers, uint8_t* bundle) {
     if (silent_) return;
-    if (unruly_ && client % 3 == 1) {
+    if (garbling_ && client % 3 == 1) {
       secrets_.random.fill(Bytes(bundle, plan_.bundle_bytes).subspan(sizeof(Control::saved_epoch)));
       return;
     }
@@ -96,24 +96,24 @@ class Scenario {
       }
       homes_[home].seal(epoch_, bundles);
       if (last) bundles.back() ^= 1U;
-      homes_[home].upload(*rig_, epoch_, bundles);
+      homes_[home].upload(*fleet_, epoch_, bundles);
     }
   }
 
   // Keeps the backlog of each server's first client.
   void store_and_fold() {
-    rig_->advance_to(Stage::storing);
+    fleet_->advance_to(Stage::storing);
     states_.clear();
     for (uint32_t server = 0; server < params_.servers; server++) {
       // That is one long run of the cipher, with nothing else to compare.
-      const bool stepped = std::exchange(rig_->stepped, false);
-      states_.push_back(rig_->seal(server, Sealable::state));
-      rig_->stepped = stepped;
-      const Buffer parcels = rig_->seal(server, Sealable::parcels);
+      const bool stepped = std::exchange(fleet_->stepped, false);
+      states_.push_back(fleet_->seal(server, Sealable::state));
+      fleet_->stepped = stepped;
+      const Buffer parcels = fleet_->seal(server, Sealable::parcels);
       Buffer& backlog = backlogs_[server];
       backlog.insert(backlog.end(), parcels.data(), parcels.data() + plan_.parcel_bytes);
       const uint64_t before = counts_.folded;
-      backlog = rig_->seal(server, Sealable::fold, backlog);
+      backlog = fleet_->seal(server, Sealable::fold, backlog);
       tell("backlog", counts_.folded - before);
     }
   }
@@ -122,7 +122,7 @@ class Scenario {
     uint64_t tokened = 0;
     for (uint32_t home = 0; home < params_.servers; home++) {
       uint32_t client = home;
-      for (const Buffer& mailbox : homes_[home].download(*rig_, epoch_)) {
+      for (const Buffer& mailbox : homes_[home].download(*fleet_, epoch_)) {
         const auto notice = load<Notice>(mailbox.data());
         tokens_[client] = notice.granted;
         tokened += notice.valid_tokens.raw() & 1U;
@@ -137,11 +137,11 @@ class Scenario {
   const Params& params_ = plan_.params;
   swarm::Traffic traffic_;
   bool silent_;
-  bool unruly_;
+  bool garbling_;
   Secrets secrets_;
   TaintCounts counts_;
-  std::unique_ptr<Rig> rig_;
-  std::vector<Callers> homes_;
+  std::unique_ptr<Fleet> fleet_;
+  std::vector<Clients> homes_;
   std::vector<Token> tokens_;  // By receiver.
   std::vector<Buffer> states_;
   std::vector<Buffer> backlogs_;

@@ -57,7 +57,7 @@ void write_orders(Paths paths, std::string_view routine, size_t count, size_t di
                   size_t trials);
 
 // Leaks on purpose, unless the name is "honest".
-void run_twin(Paths paths, std::string_view given_name);
-void run_avx512_twin(std::string_view name, ConstBytes secret);
+void run_leak(Paths paths, std::string_view given_name);
+void run_avx512_leak(std::string_view name, ConstBytes secret);
 
 }  // namespace teems::audit

@@ -72,8 +72,8 @@ void run_job(Paths paths, std::string_view job, Words& words) {
     const Params params = words.params();
     write_bodies(params, words.number());
   } else {
-    require(job == "twin", "no job has that name");
-    run_twin(paths, words.text());
+    require(job == "leak", "no job has that name");
+    run_leak(paths, words.text());
   }
 }
 

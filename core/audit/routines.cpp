@@ -69,7 +69,7 @@ void move_by_secret(Workspace& workspace, const Move& move) {
   tell(tainted ? "moved" : "untainted", 1);
 }
 
-// The leaky twins of `shuffle` and of `Waksman::sort`.
+// Leaky versions of `shuffle` and of `Waksman::sort`.
 void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
   workspace.draw(workspace.keys);
   for (size_t i = 0; i < order.size(); i++) {

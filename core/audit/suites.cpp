@@ -13,9 +13,9 @@ using crypto::Key;
 using crypto::Nonce;
 
 // Not cryptography: it only makes each output depend on all inputs, so that taint passes through.
-class Blender {
+class Mixer {
  public:
-  Blender(std::initializer_list<ConstBytes> parts) {
+  Mixer(std::initializer_list<ConstBytes> parts) {
     for (const ConstBytes part : parts) {
       for (const uint8_t byte : part) state_ = stirred(state_ + byte);
     }
@@ -44,13 +44,13 @@ class StandInSuite final : public crypto::Suite {
   void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
             uint8_t* tag) override {
     apply_stream({key, nonce}, in, out);
-    store(tag, Blender{key, nonce, associated, {out, in.size()}}.take<Block>());
+    store(tag, Mixer{key, nonce, associated, {out, in.size()}}.take<Block>());
     crypto::release_sealed({out, in.size()}, tag);
   }
 
   bool open(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
             const uint8_t* tag) override {
-    const auto due = Blender{key, nonce, associated, in}.take<Block>();
+    const auto due = Mixer{key, nonce, associated, in}.take<Block>();
     apply_stream({key, nonce}, in, out);
     mark_secret(out, in.size());
     return declassify(equal_bytes(due, {tag, due.size()}), "as in the real providers");
@@ -58,11 +58,11 @@ class StandInSuite final : public crypto::Suite {
 
   void permute(const Key& key, Bytes blocks) override {
     for (size_t at = 0; at < blocks.size(); at += sizeof(Block)) {
-      store(&blocks[at], Blender{key, blocks.subspan(at, sizeof(Block))}.take<Block>());
+      store(&blocks[at], Mixer{key, blocks.subspan(at, sizeof(Block))}.take<Block>());
     }
   }
 
-  crypto::Digest sha256(ConstBytes data) override { return Blender{data}.take<crypto::Digest>(); }
+  crypto::Digest sha256(ConstBytes data) override { return Mixer{data}.take<crypto::Digest>(); }
 
   Key x25519_public(const Key& secret) override { return crypto::release_public_key(secret); }
 
@@ -73,7 +73,7 @@ class StandInSuite final : public crypto::Suite {
   }
 
  private:
-  static void apply_stream(Blender stream, ConstBytes in, uint8_t* out) {
+  static void apply_stream(Mixer stream, ConstBytes in, uint8_t* out) {
     for (size_t i = 0; i < in.size(); i++) out[i] = in[i] ^ stream.next();
   }
 };

@@ -23,13 +23,13 @@ def check() -> str:
 
 
 def control() -> str:
-    """A twin that stores only the cells that are in use."""
+    """A host that is handed only the cells that are in use."""
     full, empty = (
         facts["size"] + [cells * _FLEET.msg_size for cells in facts["backlog"]]
         for facts in _full_and_empty(_FLEET)
     )
-    demand(not _look_alike(full, empty), "the leaky twin 'trimmed' was not caught")
-    return "caught a twin that trims empty cells"
+    demand(not _look_alike(full, empty), "the planted leak 'trimmed' was not caught")
+    return "caught the planted leak trimmed"
 
 
 def _look_alike(sizes: list[int], others: list[int]) -> bool:

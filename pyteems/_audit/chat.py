@@ -5,15 +5,15 @@ from pyteems._audit.verdicts import demand
 
 
 def check() -> str:
-    """Watches real client processes on a real service, with their leaky twins beside them."""
+    """Watches real client processes on a real service, with leaky ones beside them."""
     report = audit_traffic()
     gap = f"{report.honest.median_gap_seconds * 1000:+.2f} ms"
     demand(report.letters, "the chatting client received nothing")
     demand(report.honest.same_sizes, "its frames tell a chatting client from a silent one")
     demand(report.honest.same_timing, f"a chatting client answers {gap} apart from a silent one")
-    demand(not report.unpadded_control.same_sizes, "the leaky twin 'unpadded' was not caught")
-    demand(not report.slow_control.same_timing, "the leaky twin 'slow' was not caught")
+    demand(not report.unpadded_control.same_sizes, "the planted leak 'unpadded' was not caught")
+    demand(not report.slow_control.same_timing, "the planted leak 'slow' was not caught")
     return (
         f"{report.epochs} epochs had the same frames, and no steady gap over "
-        f"{TOLERANCE_SECONDS * 1000:g} ms (median {gap}); caught the twins unpadded, slow"
+        f"{TOLERANCE_SECONDS * 1000:g} ms (median {gap}); caught the planted leaks unpadded, slow"
     )

@@ -11,7 +11,7 @@ from typing import Literal
 from pyteems import _core
 from pyteems._audit import backlog, chat, machine_code, memcheck, released, steps, uniformity, wire
 from pyteems._audit.sanitizer import Sanitizer
-from pyteems._audit.verdicts import CannotRunError, CheckFailedError
+from pyteems._audit.verdicts import CannotRunError, CheckFailedError, NotApplicableError
 from pyteems._backend import check_backend
 from pyteems._errors import InputError, TeemsError
 from pyteems._machine import physical_cores
@@ -27,6 +27,7 @@ class Outcome:
     name: str
     status: Literal["passed", "failed", "skipped"]
     detail: str
+    avoidable: bool = False  # Skipped for a reason other than the CPU or an absent SGX SDK.
 
 
 def run_audit(only: Sequence[str] = ()) -> Iterator[Outcome]:
@@ -46,7 +47,7 @@ def outcome_of(name: str, check: Check) -> Outcome:
     try:
         return Outcome(name, "passed", check())
     except CannotRunError as error:
-        return Outcome(name, "skipped", str(error))
+        return Outcome(name, "skipped", str(error), not isinstance(error, NotApplicableError))
     except (CheckFailedError, TeemsError, OSError) as error:
         return Outcome(name, "failed", str(error))
 

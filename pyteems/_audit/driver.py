@@ -1,5 +1,6 @@
 """Runs the program of core/audit, and reads what it says."""
 
+import platform
 import re
 import shutil
 import struct
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pyteems import _core
-from pyteems._audit.verdicts import CannotRunError, CheckFailedError
+from pyteems._audit.verdicts import CannotRunError, CheckFailedError, NotApplicableError
 from pyteems._formats.params import Params, encode
 
 SOURCES = Path(__file__).with_name("core")
@@ -22,8 +23,10 @@ Word = str | int | Path
 
 def shipped_driver() -> Path:
     """The driver that was linked with the extension's own objects."""
+    if platform.machine() != "x86_64":
+        raise NotApplicableError("the audit's driver needs an x86-64 CPU")
     if not _DRIVER.exists():
-        raise CannotRunError("this installation has no audit driver, which needs Linux on x86-64")
+        raise CannotRunError("this installation has no audit driver, which needs Linux")
     return _DRIVER
 
 
@@ -37,7 +40,7 @@ def tool(name: str, package: str) -> str:
 def need_paths(simd: str, provider: str | None = None) -> None:
     """Skips a check of code that cannot run here."""
     if simd not in _core.available_simd():
-        raise CannotRunError(f"this CPU has no {simd}")
+        raise NotApplicableError(f"this CPU has no {simd}")
     if provider is not None and provider not in _core.available_crypto():
         raise CannotRunError(f"this build has no {provider}")
 

@@ -30,10 +30,10 @@ def check() -> str:
 
 
 def control() -> str:
-    """The same search must find the twin of a kernel."""
-    twins = _functions(lambda name: _AUDIT in name)
-    demand_caught("masked-store", "mask", _steered(twins))
-    return "caught the twin masked-store"
+    """The same search must find a leak that was planted in a kernel."""
+    planted = _functions(lambda name: _AUDIT in name)
+    demand_caught("masked-store", "mask", _steered(planted))
+    return "caught the planted leak masked-store"
 
 
 def disassemble(start: int, stop: int) -> dict[int, Instruction]:

@@ -15,7 +15,7 @@ _OPTIONS = (
     *("--error-limit=no", "--num-callers=24", "--vgdb=no", "--fair-sched=try"),
 )
 _KINDS = {"UninitCondition": "branch", "UninitValue": "address", "ClientCheck": "output"}
-_TWINS = ("branch", "address", "output")
+_PLANTED = ("branch", "address", "output")
 
 # OpenSSL branches on two verdicts before its caller can declassify them: whether a tag matched,
 # and whether a point had small order. These are the calls that return them.
@@ -33,10 +33,10 @@ def check(simd: str, provider: str, kernels: bool) -> str:
 
 def control() -> str:
     """The same watch must catch each kind of leak."""
-    jobs = [word for twin in _TWINS for word in ("twin", twin)]
+    jobs = [word for leak in _PLANTED for word in ("leak", leak)]
     _, leaks = watch("portable", _core.crypto(), jobs)
-    for twin in _TWINS:
-        demand_caught(twin, twin, leaks)
+    for leak in _PLANTED:
+        demand_caught(leak, leak, leaks)
     return "caught a secret branch, a secret address and a secret output"
 
 

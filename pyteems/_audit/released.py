@@ -11,7 +11,7 @@ _DEFINITIONS = ("core/oblivious/secret.hpp", "core/oblivious/taint.cpp")
 _COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 # From a way out of secrecy to the first string, if that ends a call within the statement.
 _RELEASE = re.compile(r'\b(declassify|mark_public)\b(?:[^";]*,\s*((?:"[^"]*"\s*)+)\))?')
-_TWINS = {
+_PLANTED = {
     "no reason": 'if (declassify(is_real(route), "")) kept++;',
     "bare mark": "mark_public(&route, sizeof route);",
 }
@@ -33,11 +33,11 @@ def check() -> str:
 
 
 def control() -> str:
-    """Twins that release a value and do not say why."""
-    for twin, source in _TWINS.items():
-        caught = any(not release.reason for release in releases_in(twin, source))
-        demand(caught, f"the leaky twin '{twin}' was not caught")
-    return f"caught the twins {', '.join(_TWINS)}"
+    """Code that releases a value and does not say why."""
+    for leak, source in _PLANTED.items():
+        caught = any(not release.reason for release in releases_in(leak, source))
+        demand(caught, f"the planted leak '{leak}' was not caught")
+    return f"caught the planted leaks {', '.join(_PLANTED)}"
 
 
 def trusted_releases() -> list[Release]:

@@ -68,11 +68,11 @@ class Sanitizer:
 
     def control(self) -> str:
         """The same watch must catch each kind of leak."""
-        twins = ["branch", "address", "divisor", "output"]
-        twins += ["vector-branch"] if self.simd == "avx512" else []
-        for twin in twins:
-            demand_caught(twin, "use", self._watch(["twin", twin])[1])
-        return f"caught the twins {', '.join(twins)}"
+        planted = ["branch", "address", "divisor", "output"]
+        planted += ["vector-branch"] if self.simd == "avx512" else []
+        for leak in planted:
+            demand_caught(leak, "use", self._watch(["leak", leak])[1])
+        return f"caught the planted leaks {', '.join(planted)}"
 
     def _watch(self, jobs: Sequence[Word]) -> tuple[bytes, list[Leak]]:
         with self._building:

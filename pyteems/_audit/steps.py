@@ -56,14 +56,14 @@ def check() -> str:
 
 
 def control() -> str:
-    """The same comparison must catch each kind of leak, and pass a twin that has none."""
-    twins = {"branch": "branch", "address": "address", "dividend": "division"}
+    """The same comparison must catch each kind of leak, and pass code that has none."""
+    planted = {"branch": "branch", "address": "address", "dividend": "division"}
     if "avx512" in _core.available_simd():
-        twins |= {"vector-branch": "branch", "masked-store": "address"}
-    refuse_leaks(compare(["twin", "honest"], ["twin", "honest"])[1])
-    for twin, kind in twins.items():
-        demand_caught(twin, kind, compare(["twin", twin], ["twin", twin])[1])
-    return f"caught the twins {', '.join(twins)}"
+        planted |= {"vector-branch": "branch", "masked-store": "address"}
+    refuse_leaks(compare(["leak", "honest"], ["leak", "honest"])[1])
+    for leak, kind in planted.items():
+        demand_caught(leak, kind, compare(["leak", leak], ["leak", leak])[1])
+    return f"caught the planted leaks {', '.join(planted)}"
 
 
 def compare(first: Sequence[Word], second: Sequence[Word]) -> tuple[int, list[Leak]]:

@@ -34,7 +34,7 @@ _SAMPLES = (
     Sample("shuffle", 5, 1, 48_000),
     Sample("shuffle", 67, 1, 20_000),
 )
-_TWINS = (Sample("biased-shuffle", 4, 1, 24_000), Sample("ties-by-landing", 67, 1, 4_000))
+_PLANTED = (Sample("biased-shuffle", 4, 1, 24_000), Sample("ties-by-landing", 67, 1, 4_000))
 
 
 def check() -> str:
@@ -51,9 +51,9 @@ def check() -> str:
 
 def control() -> str:
     """A shuffle with a well-known bias, and a sort that shows where keys repeat."""
-    for twin in _TWINS:
-        demand(not is_uniform(_draw(twin)), f"the leaky twin '{twin.routine}' was not caught")
-    return f"caught the twins {', '.join(twin.routine for twin in _TWINS)}"
+    for leak in _PLANTED:
+        demand(not is_uniform(_draw(leak)), f"the planted leak '{leak.routine}' was not caught")
+    return f"caught the planted leaks {', '.join(leak.routine for leak in _PLANTED)}"
 
 
 def is_uniform(orders: NDArray[np.int64]) -> bool:

@@ -11,7 +11,11 @@ class CheckFailedError(Exception):
 
 
 class CannotRunError(Exception):
-    """This machine lacks something that the check needs."""
+    """This machine lacks something that the check needs, and that could be installed."""
+
+
+class NotApplicableError(CannotRunError):
+    """The code to check cannot run here at all: the CPU lacks it, or there is no SGX SDK."""
 
 
 @dataclass(frozen=True, order=True)
@@ -39,9 +43,9 @@ def demand(holds: object, otherwise: str) -> None:
         raise CheckFailedError(otherwise)
 
 
-def demand_caught(twin: str, kind: str, leaks: Iterable[Leak]) -> None:
-    """Fails a control unless a leak of this kind was traced to the twins' own source."""
+def demand_caught(planted: str, kind: str, leaks: Iterable[Leak]) -> None:
+    """Fails a control unless a leak of this kind was traced to the source of the planted leaks."""
     caught = any(
-        leak.kind == kind and any("audit/twins" in line for line in leak.lines) for leak in leaks
+        leak.kind == kind and any("audit/leaks" in line for line in leak.lines) for leak in leaks
     )
-    demand(caught, f"the leaky twin '{twin}' was not caught")
+    demand(caught, f"the planted leak '{planted}' was not caught")

@@ -42,22 +42,22 @@ def check(engine: str) -> str:
 
 
 def control() -> str:
-    """Twins of a client: one drops its padding, and two forget to encrypt."""
+    """Leaky clients: one drops its padding, and two forget to encrypt."""
     bodies = _bodies()
     size = _FLEET.max_body
-    twins = {
+    planted = {
         "unpadded": ([os.urandom(size)], [os.urandom(size)] * 2),
         "plain body": ([os.urandom(size)], [b"abc" + bodies[:21] + os.urandom(size - 24)]),
         "plain padding": ([bytes(size)], [os.urandom(size)]),
     }
-    for twin, (idle, busy) in twins.items():
-        runs = {"idle": _record_twin(idle), "busy": _record_twin(busy)}
+    for leak, (idle, busy) in planted.items():
+        runs = {"idle": _record_leak(idle), "busy": _record_leak(busy)}
         try:
             judge(runs, bodies)
         except CheckFailedError:
             continue
-        raise CheckFailedError(f"the leaky twin '{twin}' was not caught")
-    return f"caught the twins {', '.join(twins)}"
+        raise CheckFailedError(f"the planted leak '{leak}' was not caught")
+    return f"caught the planted leaks {', '.join(planted)}"
 
 
 def judge(runs: Mapping[str, Sequence[Recording]], bodies: bytes) -> View:
@@ -108,9 +108,9 @@ def _record(params: Params, pattern: str) -> list[Recording]:
     return proxy.recordings
 
 
-def _record_twin(payloads: Sequence[bytes]) -> list[Recording]:
+def _record_leak(payloads: Sequence[bytes]) -> list[Recording]:
     with closing(Proxy()) as proxy, socket.create_server((LOOPBACK, 0)) as listener:
-        port = proxy.stand_before("twin", listener.getsockname()[1])
+        port = proxy.stand_before("leak", listener.getsockname()[1])
         with socket.create_connection((LOOPBACK, port)) as client:
             for payload in payloads:
                 client.sendall(wire.FRAME.pack(wire.VERSION, wire.Kind.bundles, 0, len(payload)))

@@ -1,19 +1,19 @@
 // A fleet of real enclaves in this process, whose host looks for taint in all that they hand it.
 #pragma once
 
-#include "audit/witness.hpp"
+#include "audit/taint_probe.hpp"
 
 namespace teems::audit {
 
 inline constexpr crypto::Key kDoorKey{1};
 
-class Rig {
+class Fleet {
  public:
   // Opens and links the enclaves, anew or from one sealed state for each.
-  Rig(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states);
-  Rig(const Rig&) = delete;
-  Rig& operator=(const Rig&) = delete;
-  ~Rig();
+  Fleet(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states);
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+  ~Fleet();
 
   [[nodiscard]] ConstBytes keys() const { return keys_; }
   [[nodiscard]] uint32_t client_link() const { return plan_.params.servers; }

@@ -1,4 +1,4 @@
-#include "audit/rig.hpp"
+#include "audit/fleet.hpp"
 
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
@@ -10,14 +10,14 @@
 
 namespace teems::audit {
 
-struct Rig::Node final : platform::NativePlatform {
+struct Fleet::Node final : platform::NativePlatform {
   Node(size_t threads, TaintCounts& counts)
       : NativePlatform(&helper_threads),
         counts(counts),
         helper_threads(threads, [this] { enclave.help(); }) {}
 
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
-    return with_witness(audit::make_suite(config.provider), config.params.msg_size, counts);
+    return with_taint_probe(audit::make_suite(config.provider), config.params.msg_size, counts);
   }
 
   TaintCounts& counts;
@@ -26,7 +26,7 @@ struct Rig::Node final : platform::NativePlatform {
 };
 
 template <class Call>
-void Rig::enter(uint32_t server, const Call& call) {
+void Fleet::enter(uint32_t server, const Call& call) {
   Status status = Status::ok;
   {
     const Stepping stepping(stepped);
@@ -35,7 +35,8 @@ void Rig::enter(uint32_t server, const Call& call) {
   require(status == Status::ok, platform::describe(status));
 }
 
-Rig::Rig(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states)
+Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
+             const std::vector<Buffer>& states)
     : plan_(make_plan(params)),
       out_(plan_.state_bytes + plan_.folded_bytes + 4 * plan_.max_frame_bytes) {
   for (uint32_t server = 0; server < params.servers; server++) {
@@ -66,27 +67,27 @@ Rig::Rig(Paths paths, const Params& params, TaintCounts& counts, const std::vect
   advance_to(Stage::ingest);
 }
 
-Rig::~Rig() = default;
+Fleet::~Fleet() = default;
 
 // The whole buffer, since the host can also read what lies past the length that it was told.
-Buffer Rig::received(size_t written) {
+Buffer Fleet::received(size_t written) {
   expect_public(out_);
   tell("size", written);
   return {out_.data(), out_.data() + written};
 }
 
-void Rig::connect(uint32_t server, uint32_t link) {
+void Fleet::connect(uint32_t server, uint32_t link) {
   enter(server, [&](Ecalls& enclave) { return enclave.reset_link(link, true); });
 }
 
-void Rig::feed(uint32_t server, uint32_t link, ConstBytes frames) {
+void Fleet::feed(uint32_t server, uint32_t link, ConstBytes frames) {
   size_t consumed = 0;
   enter(server, [&](Ecalls& enclave) { return enclave.feed(link, frames, consumed); });
   expect_public(frames);
   require(consumed == frames.size(), "an enclave left frames that were due");
 }
 
-Buffer Rig::drain(uint32_t server, uint32_t link) {
+Buffer Fleet::drain(uint32_t server, uint32_t link) {
   Buffer frames;
   while (true) {
     size_t written = 0;
@@ -97,7 +98,7 @@ Buffer Rig::drain(uint32_t server, uint32_t link) {
   }
 }
 
-Buffer Rig::seal(uint32_t server, Sealable what, ConstBytes parcels) {
+Buffer Fleet::seal(uint32_t server, Sealable what, ConstBytes parcels) {
   uint32_t cursor = 0;
   size_t written = 0;
   enter(server,
@@ -107,17 +108,17 @@ Buffer Rig::seal(uint32_t server, Sealable what, ConstBytes parcels) {
   return received(written);
 }
 
-void Rig::close_batch() {
+void Fleet::close_batch() {
   for (uint32_t server = 0; server < nodes_.size(); server++) {
     enter(server, [](Ecalls& enclave) { return enclave.close_batch(); });
   }
 }
 
-void Rig::carry(uint32_t sender, uint32_t receiver) {
+void Fleet::carry(uint32_t sender, uint32_t receiver) {
   feed(receiver, sender, drain(sender, receiver));
 }
 
-void Rig::advance_to(Stage stage) {
+void Fleet::advance_to(Stage stage) {
   Progress progress{};
   do {
     for (uint32_t server = 0; server < nodes_.size(); server++) {

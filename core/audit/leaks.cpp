@@ -41,7 +41,7 @@ Receivers decrypted_receivers(Paths paths) {
 
 }  // namespace
 
-void run_twin(Paths paths, std::string_view given_name) {
+void run_leak(Paths paths, std::string_view given_name) {
   const std::string name(given_name);  // At an address that does not depend on the command line.
   const Receivers receivers = decrypted_receivers(paths);
   const Stepping stepping;
@@ -58,7 +58,7 @@ void run_twin(Paths paths, std::string_view given_name) {
   } else if (name == "output") {
     expect_public(bytes_of(receivers));
   } else {
-    run_avx512_twin(name, bytes_of(receivers));
+    run_avx512_leak(name, bytes_of(receivers));
   }
 }
 

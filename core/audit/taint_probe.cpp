@@ -1,4 +1,4 @@
-#include "audit/witness.hpp"
+#include "audit/taint_probe.hpp"
 
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
@@ -10,9 +10,9 @@ namespace {
 using crypto::Key;
 using crypto::Nonce;
 
-class Witness final : public crypto::Suite {
+class TaintProbe final : public crypto::Suite {
  public:
-  Witness(std::unique_ptr<Suite> suite, size_t msg_size, TaintCounts& counts)
+  TaintProbe(std::unique_ptr<Suite> suite, size_t msg_size, TaintCounts& counts)
       : suite_(std::move(suite)), msg_size_(msg_size), counts_(counts) {}
 
   void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
@@ -55,7 +55,7 @@ class Witness final : public crypto::Suite {
     const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded != 0;
     auto& count = folded ? counts_.folded : (stored ? counts_.stored : counts_.mailed);
     for (size_t at = folded ? 0 : sizeof(Notice); at < plain.size(); at += msg_size_) {
-      if (declassify(load<SecretWord>(&plain[at]), "the witness is no part of the enclave") == 0) {
+      if (declassify(load<SecretWord>(&plain[at]), "the probe is no part of the enclave") == 0) {
         continue;
       }
       expect_secret(plain.subspan(at, 1));  // The rest of so small an id is zero for all senders.
@@ -71,9 +71,9 @@ class Witness final : public crypto::Suite {
 
 }  // namespace
 
-std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
-                                            TaintCounts& counts) {
-  return std::make_unique<Witness>(std::move(suite), msg_size, counts);
+std::unique_ptr<crypto::Suite> with_taint_probe(std::unique_ptr<crypto::Suite> suite,
+                                                size_t msg_size, TaintCounts& counts) {
+  return std::make_unique<TaintProbe>(std::move(suite), msg_size, counts);
 }
 
 }  // namespace teems::audit

@@ -15,7 +15,7 @@ struct TaintCounts {
   std::atomic<uint64_t> untainted{0};  // Keys, plaintexts and messages that lacked it.
 };
 
-std::unique_ptr<crypto::Suite> with_witness(std::unique_ptr<crypto::Suite> suite, size_t msg_size,
-                                            TaintCounts& counts);
+std::unique_ptr<crypto::Suite> with_taint_probe(std::unique_ptr<crypto::Suite> suite,
+                                                size_t msg_size, TaintCounts& counts);
 
 }  // namespace teems::audit

@@ -1,4 +1,4 @@
-#include "audit/callers.hpp"
+#include "audit/clients.hpp"
 
 #include <algorithm>
 
@@ -24,29 +24,29 @@ Buffer framed(Kind kind, ConstBytes head, ConstBytes rest = {}) {
 
 }  // namespace
 
-SessionKey Callers::session(size_t offset) const {
+SessionKey Clients::session(size_t offset) const {
   return session_key(*secrets_->suite, credentials_[offset].secret, handshake_hash_);
 }
 
-Channel Callers::shake_hands(Rig& rig) const {
+Channel Clients::shake_hands(Fleet& fleet) const {
   crypto::Suite& suite = *secrets_->suite;
   crypto::Initiator initiator{};
   const auto first =
-      initiator.start(suite, secrets_->random, manifest_hash(suite, plan_->params, rig.keys()),
-                      nullptr, load<crypto::Key>(&rig.keys()[home_ * sizeof(crypto::Key)]));
+      initiator.start(suite, secrets_->random, manifest_hash(suite, plan_->params, fleet.keys()),
+                      nullptr, load<crypto::Key>(&fleet.keys()[home_ * sizeof(crypto::Key)]));
   require(first.has_value(), "a server's key is not valid");
-  rig.connect(home_, rig.client_link());
-  rig.feed(home_, rig.client_link(), framed(Kind::handshake, *first));
-  const Buffer reply = rig.drain(home_, rig.client_link());
+  fleet.connect(home_, fleet.client_link());
+  fleet.feed(home_, fleet.client_link(), framed(Kind::handshake, *first));
+  const Buffer reply = fleet.drain(home_, fleet.client_link());
   const auto agreed = initiator.finish(
       suite, nullptr, load<crypto::HandshakeMessage>(bodies_of(reply).at(0).data()));
   require(agreed.has_value(), "a handshake failed");
   return {*agreed, 0, 0};
 }
 
-void Callers::join(Rig& rig) {
+void Clients::join(Fleet& fleet) {
   crypto::Suite& suite = *secrets_->suite;
-  Channel channel = shake_hands(rig);
+  Channel channel = shake_hands(fleet);
   handshake_hash_ = channel.session.handshake_hash;
   const auto count = static_cast<uint32_t>(clients_on(plan_->params, home_));
   Request request{size() == 0 ? Operation::enrol : Operation::attach, home_, count, 0,
@@ -54,9 +54,9 @@ void Callers::join(Rig& rig) {
   for (size_t offset = 0; offset < size(); offset++) xor_into(request.proof, session(offset).proof);
   Buffer frame(sizeof request + Channel::kOverhead);
   channel.seal_control(suite, bytes_of(request), frame.data());
-  rig.feed(home_, rig.client_link(), frame);
+  fleet.feed(home_, fleet.client_link(), frame);
 
-  const Buffer answers = rig.drain(home_, rig.client_link());
+  const Buffer answers = fleet.drain(home_, fleet.client_link());
   Buffer plain;
   for (const ConstBytes sealed : bodies_of(answers)) {
     const size_t at = plain.size();
@@ -70,7 +70,7 @@ void Callers::join(Rig& rig) {
   }
 }
 
-void Callers::seal(uint64_t epoch, Bytes bundles) const {
+void Clients::seal(uint64_t epoch, Bytes bundles) const {
   const size_t plain_bytes = plan_->bundle_bytes - crypto::kTagBytes;
   for (size_t offset = 0; offset < bundles.size() / plan_->bundle_bytes; offset++) {
     uint8_t* bundle = &bundles[offset * plan_->bundle_bytes];
@@ -79,7 +79,7 @@ void Callers::seal(uint64_t epoch, Bytes bundles) const {
   }
 }
 
-void Callers::upload(Rig& rig, uint64_t epoch, ConstBytes bundles) const {
+void Clients::upload(Fleet& fleet, uint64_t epoch, ConstBytes bundles) const {
   const size_t width = plan_->bundle_bytes;
   Buffer frames;
   for (size_t first = 0; first < bundles.size() / width; first += plan_->frame_bundles) {
@@ -89,12 +89,12 @@ void Callers::upload(Rig& rig, uint64_t epoch, ConstBytes bundles) const {
         framed(Kind::bundles, bytes_of(batch), bundles.subspan(first * width, count * width));
     frames.insert(frames.end(), frame.begin(), frame.end());
   }
-  rig.feed(home_, rig.client_link(), frames);
+  fleet.feed(home_, fleet.client_link(), frames);
 }
 
-std::vector<Buffer> Callers::download(Rig& rig, uint64_t epoch) const {
+std::vector<Buffer> Clients::download(Fleet& fleet, uint64_t epoch) const {
   const size_t plain_bytes = plan_->mailbox_bytes - crypto::kTagBytes;
-  const Buffer frames = rig.drain(home_, rig.client_link());
+  const Buffer frames = fleet.drain(home_, fleet.client_link());
   std::vector<Buffer> mailboxes;
   for (const ConstBytes batch : bodies_of(frames)) {
     for (size_t at = sizeof(BatchHeader); at < batch.size(); at += plan_->mailbox_bytes) {
