@@ -1,5 +1,6 @@
 // Step 2: picks at most id_in of the ID messages to each receiver, uniformly. A column sort of
-// (receiver, draw) across the servers ranks them, and the verdicts retrace its switches.
+// (id, tag, draw) across the servers lines them up behind an item with the receiver's true tag, and
+// the verdicts retrace its switches. A message with no such item before it displaces nothing.
 //
 // In the last step of the sort each server passes the first half of its column to the one before.
 // That half need not come back, as a rank can be read wherever the items are in order.
@@ -59,40 +60,65 @@ void rewind(Server& server, size_t tape, size_t buffer, size_t first) {
 
 bool is_last(const Server& server) { return server.index + 1 == server.params.servers; }
 
-// A verdict is 1 + the message's rank among those to its receiver, or 0 if that is too high.
+constexpr unsigned kDrawBits = 53;
+constexpr uint64_t kDraw = (uint64_t{1} << kDrawBits) - 1;
+
+// A verdict is how far a message lies behind its receiver's own item, or 0 if that is too far.
 // The id_in items before an item are enough to tell.
 void judge(Server& server) {
   const Admission& admission = server.memory.admission;
   const size_t limit = server.params.id_in;
   const size_t first = server.index == 0 ? 0 : half(server.plan);
   const size_t end = server.plan.column_items + (is_last(server) ? 0 : half(server.plan));
-  const std::span<SecretWord> receivers = admission.columns[0].high.subspan(first, end - first);
-  server.workers.for_ranges(receivers.size(), kRowGrain, [&](size_t begin, size_t stop, size_t) {
-    SecretWord previous = kPadding;
-    SecretWord rank = 0;
-    const auto count = [&](SecretWord receiver) {
-      rank = (rank & equal(receiver, previous).mask()) + 1;
-      previous = receiver;
+  server.workers.for_ranges(end - first, kRowGrain, [&](size_t begin, size_t stop, size_t) {
+    SecretWord high = 0;
+    SecretWord low = 0;
+    SecretWord rank = kPadding;
+    const auto count = [&](oblivious::Keys keys, size_t i) {
+      const SecretBit same = !nonzero((keys.high[i] ^ high) | ((keys.low[i] ^ low) >> kDrawBits));
+      high = keys.high[i];
+      low = keys.low[i];
+      rank = select(same, rank + 1, kPadding) & nonzero(low & kDraw).mask();
     };
-    if (begin > 0 || server.index > 0) {
-      for (const SecretWord before :
-           begin > 0 ? receivers.subspan(begin - limit, limit) : admission.look) {
-        count(before);
-      }
+    for (size_t i = 0; i < limit; i++) {
+      if (begin > 0) count(admission.columns[0], first + begin - limit + i);
+      if (begin == 0 && server.index > 0) count(admission.look, i);
     }
-    for (size_t i = begin; i < stop; i++) {
-      count(receivers[i]);
-      select(less(limit, rank), 0, rank).store_low(admission.verdicts[0][first + i]);
+    for (size_t i = first + begin; i < first + stop; i++) {
+      count(admission.columns[0], i);
+      select(less(limit, rank), 0, rank).store_low(admission.verdicts[0][i]);
     }
   });
 }
 
+// A receiver's own item has its true tag, and the only draw of zero.
+void draw_keys(Server& server, oblivious::Keys column) {
+  const std::span draws(reinterpret_cast<SecretWord*>(server.memory.scratch.data()),
+                        column.low.size());
+  server.random().fill(array_bytes(draws));
+  for (size_t i = 0; i < draws.size(); i++) {
+    column.low[i] = (column.low[i] & ~kDraw) | (draws[i] & kDraw) | 1;
+  }
+  const size_t messages = server.home_clients * server.params.id_out;
+  for (size_t local = 0; local < server.home_clients; local++) {
+    if (server.memory.accounts[local].standing == Standing::free) continue;
+    set_addressee(server, messages + local, server.id_of(local),
+                  server.memory.credentials[local].tag);
+  }
+}
+
 }  // namespace
+
+void set_addressee(Server& server, size_t item, SecretWord id, SecretWord tag) {
+  const oblivious::Keys& column = server.memory.admission.columns[0];
+  column.high[item] = (id << (kDrawBits - 16)) | (tag >> (64 - kDrawBits));
+  column.low[item] = tag << kDrawBits;
+}
 
 void begin_admission(Server& server) {
   Admission& admission = server.memory.admission;
   const oblivious::Keys column = column_at(server, 0, 0);
-  server.random().fill(array_bytes(column.low));
+  draw_keys(server, column);
   oblivious::sort(server.machine, column, admission.tapes[0]);
   if (server.params.servers == 1) {
     judge(server);
@@ -118,7 +144,7 @@ void continue_admission(Server& server) {
       if (!is_last(server)) {
         oblivious::merge(server.machine, column_at(server, 0, half(plan)), half(plan), tapes[3]);
       }
-      begin_round(server, Stage::admit_look, of_keys(show_last, {columns[0].high}, {look}));
+      begin_round(server, Stage::admit_look, of_keys(show_last, columns[0], look));
       break;
     case Stage::admit_look:
       judge(server);

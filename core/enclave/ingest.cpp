@@ -134,8 +134,8 @@ class Batch {
         route = select(to.well_formed,
                        addressing_.route(to.receiver.id, params_.token_in, server_.id_of(local)),
                        kPadding);
-        server_.memory.admission.columns[0].high[local * params_.id_out + i] =
-            select(to.well_formed, to.receiver.id, kPadding);
+        set_addressee(server_, local * params_.id_out + i,
+                      select(to.well_formed, to.receiver.id, params_.clients), to.receiver.tag);
       }
       write_row(offset, params_.token_out + i, route, to);
     }
@@ -183,11 +183,12 @@ void pad_absent_clients(Server& server) {
     for (size_t local = begin; local < end; local++) {
       if (server.memory.sessions[local].included_epoch == server.epoch()) continue;
       pad_rows(server, local * plan.out_slots, (local + 1) * plan.out_slots);
-      std::fill_n(receivers + local * id_items, id_items, kPadding);
+      std::fill_n(receivers + local * id_items, id_items, ~uint64_t{0});
     }
   });
   pad_rows(server, server.home_clients * plan.out_slots, plan.dealt_rows);
-  std::fill(receivers + server.home_clients * id_items, receivers + plan.column_items, kPadding);
+  std::fill(receivers + server.home_clients * id_items, receivers + plan.column_items,
+            ~uint64_t{0});
 }
 
 }  // namespace teems

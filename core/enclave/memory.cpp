@@ -23,7 +23,8 @@ Admission lay_out_admission(const Plan& plan, Arena& arena) {
     admission.columns[i] = {arena.take<SecretWord>(sizes[i]), arena.take<SecretWord>(sizes[i])};
     admission.verdicts[i] = arena.take<uint8_t>(sizes[i]);
   }
-  admission.look = arena.take<SecretWord>(plan.params.id_in);
+  admission.look = {arena.take<SecretWord>(plan.params.id_in),
+                    arena.take<SecretWord>(plan.params.id_in)};
   admission.tapes[0] = take_tape(arena, oblivious::tape_bytes(items, 1));
   if (servers > 1) {
     admission.tapes[1] = take_tape(arena, oblivious::tape_bytes(items, items / servers));

@@ -131,7 +131,7 @@ struct ThreadScratch {
 struct Admission {
   std::array<oblivious::Keys, 2> columns;
   std::array<Bytes, 2> verdicts;
-  std::span<SecretWord> look;
+  oblivious::Keys look;
   std::array<oblivious::Tape, 4> tapes;
 };
 

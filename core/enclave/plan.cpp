@@ -26,7 +26,7 @@ size_t backlog_bytes(const Params& params) {
 size_t column_items(const Params& params, size_t max_clients) {
   if (params.id_out == 0 || params.id_in == 0) return 0;
   const size_t servers = params.servers;
-  const size_t items = max_clients * params.id_out;
+  const size_t items = max_clients * (params.id_out + 1);
   if (servers == 1) return items;
   const size_t least_sortable = 2 * (servers - 1) * (servers - 1);
   return round_up(std::max({items, least_sortable, size_t{params.id_in}}), 2 * servers);

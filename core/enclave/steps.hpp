@@ -18,6 +18,7 @@ size_t ingest_bundles(Server& server, uint32_t link, size_t first_local, ConstBy
 void pad_absent_clients(Server& server);
 
 // admit.cpp: the first begins admission, and the second takes it on from each of its rounds.
+void set_addressee(Server& server, size_t item, SecretWord id, SecretWord tag);
 void begin_admission(Server& server);
 void continue_admission(Server& server);
 void apply_verdicts(Server& server);

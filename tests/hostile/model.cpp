@@ -89,25 +89,23 @@ void EpochModel::check(const Mailbox& mailbox) {
   check_id_mail(due, message);
 }
 
-// A winner with the wrong tag holds its slot, and arrives blank.
+// A message with the wrong tag takes no slot.
 void EpochModel::check_id_mail(const Due& due, const uint8_t* messages) const {
   std::vector<Buffer> genuine;
   for (const Letter& letter : due.by_id) {
     if (letter.tag == due.tag) genuine.push_back(letter.delivered);
   }
-  size_t misaddressed = due.by_id.size() - genuine.size();
   const Buffer blank(params_.msg_size);
   for (size_t slot = 0; slot < params_.id_in; slot++, messages += params_.msg_size) {
     const Buffer arrived(messages, messages + params_.msg_size);
-    if (slot >= due.by_id.size()) {
+    if (genuine.empty()) {
       require(arrived == blank, "more ID messages arrived than were sent");
-    } else if (arrived == blank) {
-      require(misaddressed-- > 0, "an ID message was lost");
-    } else {
-      const auto sent = std::find(genuine.begin(), genuine.end(), arrived);
-      require(sent != genuine.end(), "an ID message is altered, repeated or someone else's");
-      genuine.erase(sent);
+      continue;
     }
+    require(arrived != blank, "an ID message was lost");
+    const auto sent = std::find(genuine.begin(), genuine.end(), arrived);
+    require(sent != genuine.end(), "an ID message is altered, repeated or someone else's");
+    genuine.erase(sent);
   }
 }
 
