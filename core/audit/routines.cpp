@@ -8,7 +8,8 @@
 #include "enclave/plan.hpp"
 #include "enclave/wire.hpp"
 #include "oblivious/benes.hpp"
-#include "oblivious/engine.hpp"
+#include "oblivious/scan.hpp"
+#include "oblivious/switching.hpp"
 
 namespace teems::audit {
 namespace {
@@ -69,6 +70,21 @@ void move_by_secret(Workspace& workspace, const Move& move) {
   tell(tainted ? "moved" : "untainted", 1);
 }
 
+void scan_every_way(Workspace& workspace, std::span<SecretWord> values, ConstBytes starts) {
+  const Machine& machine = workspace.machine;
+  const Bytes found = workspace.take(values.size());
+  for (SecretWord& key : workspace.keys) key = key & 1;
+  move_by_secret(workspace, [&] {
+    find_starts(machine, {workspace.keys, values}, found);
+    find_starts(machine, {workspace.keys}, found);
+    for (const Scan kind : {Scan::sum, Scan::min, Scan::max, Scan::copy}) {
+      scan(machine, kind, values, found);
+      carry_into(kind, values.back(), values, starts);
+    }
+    copy_first_rows(machine, workspace.rows, starts);
+  });
+}
+
 // Leaky versions of `shuffle` and of `Waksman::sort`.
 void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
   workspace.draw(workspace.keys);
@@ -106,9 +122,11 @@ void run_routines(Paths paths, size_t count, size_t width, size_t threads) {
       replay(machine, tape, workspace.rows);
       rewind(machine, tape, marks);
     });
+    move_by_secret(workspace, [&] { rewind(machine, tape, workspace.rows); });
   }
 
   for (uint8_t& mark : marks) mark &= 1U;
+  scan_every_way(workspace, low, marks);
   move_by_secret(workspace, [&] { compact(machine, workspace.rows, marks); });
   for (size_t i = 0; i < count; i++)
     workspace.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;

@@ -35,7 +35,7 @@ std::unique_ptr<Swarm> make_swarm(py::handle params, py::handle keys, const py::
   });
 }
 
-void bind_desk(py::module_& module) {
+void bind_manual_clients(py::module_& module) {
   py::class_<ManualClients>(module, "ManualClients", py::is_final())
       .def(py::init([](py::handle params, py::handle keys, uint32_t home, py::handle invitation) {
         return std::make_unique<ManualClients>(params_from(params), View(keys).bytes(), home,
@@ -97,7 +97,7 @@ void bind_swarm(py::module_& module) {
            })
       .def("begin_epoch", &Swarm::begin_epoch, py::call_guard<py::gil_scoped_release>())
       .def("tally", &Swarm::tally);
-  bind_desk(module);
+  bind_manual_clients(module);
 }
 
 }  // namespace teems::bindings

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "oblivious/engine.hpp"
 #include "oblivious/raw.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {

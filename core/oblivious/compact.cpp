@@ -6,14 +6,12 @@
 #include <algorithm>
 #include <array>
 
-#include "oblivious/engine.hpp"
 #include "oblivious/scratch.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {
 namespace {
-
-constexpr size_t kMostPieces = 256;
 
 // The key by which Rule::route takes row `from` to `to`, or lets it go anywhere.
 SecretWord route_key(size_t count, size_t from, SecretWord to, SecretBit matters) {

@@ -61,6 +61,8 @@ void merge(const Machine& machine, Keys keys, size_t run, Tape& tape);
 void replay(const Machine& machine, const Tape& tape, Rows rows);
 // Carries one byte for each key back to where that key came from.
 void rewind(const Machine& machine, const Tape& tape, Bytes values);
+// The same for whole rows: undoes `replay`.
+void rewind(const Machine& machine, const Tape& tape, Rows rows);
 
 // Moves the rows whose `keep` byte is not zero to the front, in order. Returns how many.
 SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep);

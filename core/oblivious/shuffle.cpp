@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "oblivious/engine.hpp"
 #include "oblivious/raw.hpp"
 #include "oblivious/scratch.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {

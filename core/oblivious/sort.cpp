@@ -1,9 +1,9 @@
 // Sorting and merging keys, and repeating or undoing their moves on other data.
 #include <algorithm>
 
-#include "oblivious/engine.hpp"
 #include "oblivious/merge_tree.hpp"
 #include "oblivious/raw.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {
@@ -76,6 +76,25 @@ void rewind_words(const Machine& machine, const Tape& tape, std::span<SecretWord
   MergeTree(tape.count, tape.run).walk(machine, Order::root_first, undo);
 }
 
+// Takes rows through the tape's switches: backwards if the root comes first.
+void follow(const Machine& machine, const Tape& tape, Rows rows, Order order) {
+  const auto through = [&](const Machine& part, const Network& network, size_t word, Rows own) {
+    if (order == Order::runs_first) return move_rows(part, network, switches_of(tape) + word, own);
+    move_rows(part, network.reversed(), switches_of(tape) + word, own);
+  };
+  if (sorts_afresh(tape.run)) {
+    return through(machine, Network::sorter(tape.count), 0, {rows.data, tape.count, rows.width});
+  }
+  MergeTree(tape.count, tape.run).walk(machine, order, [&](const Machine& part, const Node& node) {
+    const Rows own{rows.data + node.begin * rows.width, node.count, rows.width};
+    if (node.left_count != 0) {
+      through(part, Network::butterfly(node.count), node.first_word, own);
+    } else if (node.descending) {
+      reverse(part, own);
+    }
+  });
+}
+
 }  // namespace
 
 size_t tape_bytes(size_t count, size_t run) {
@@ -98,19 +117,11 @@ void merge(const Machine& machine, Keys keys, size_t run, Tape& tape) {
 }
 
 void replay(const Machine& machine, const Tape& tape, Rows rows) {
-  if (sorts_afresh(tape.run)) {
-    return move_rows(machine, Network::sorter(tape.count), switches_of(tape),
-                     {rows.data, tape.count, rows.width});
-  }
-  const auto repeat = [&](const Machine& part, const Node& node) {
-    const Rows own{rows.data + node.begin * rows.width, node.count, rows.width};
-    if (node.left_count != 0) {
-      move_rows(part, Network::butterfly(node.count), switches_of(tape) + node.first_word, own);
-    } else if (node.descending) {
-      reverse(part, own);
-    }
-  };
-  MergeTree(tape.count, tape.run).walk(machine, Order::runs_first, repeat);
+  follow(machine, tape, rows, Order::runs_first);
+}
+
+void rewind(const Machine& machine, const Tape& tape, Rows rows) {
+  follow(machine, tape, rows, Order::root_first);
 }
 
 // As words, the bytes go through the key kernels, which set many switches with each instruction.

@@ -96,6 +96,8 @@ void spread(Workers& workers, size_t count, size_t grain, const Body& body) {
 
 // The grain for loops that spend a few cycles on each item.
 inline constexpr size_t kLightGrain = size_t{1} << 15;
+// For loops whose pieces each leave a result on the stack.
+inline constexpr size_t kMostPieces = 256;
 
 // Calls visit(medium pass, tile, next tile or null) for a whole network, in an order that respects
 // its steps. Threads share out the large tiles.

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "oblivious/benes.hpp"
-#include "oblivious/engine.hpp"
 #include "oblivious/raw.hpp"
 #include "oblivious/scratch.hpp"
 #include "oblivious/shuffle.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
 
 namespace teems::oblivious {

@@ -15,11 +15,11 @@ class Compaction : public OnEveryPath {
     }
     const Machine machine = machine_for(count, width);
 
-    Table packed(count, width, engine_);
+    Table packed(count, width, generator_);
     packed.number();
     ASSERT_EQ(compact(machine, packed.rows, keep).raw(), places.size());
 
-    Table spread(count, width, engine_);
+    Table spread(count, width, generator_);
     spread.number();
     std::vector<SecretWord> positions(places.begin(), places.end());
     positions.resize(count, kNowhere);
@@ -35,7 +35,7 @@ class Compaction : public OnEveryPath {
 
   std::vector<uint8_t> draw(size_t count, unsigned percent) {
     std::vector<uint8_t> keep(count);
-    for (uint8_t& byte : keep) byte = engine_() % 100 < percent ? 1 + engine_() % 255 : 0;
+    for (uint8_t& byte : keep) byte = generator_() % 100 < percent ? 1 + generator_() % 255 : 0;
     return keep;
   }
 };

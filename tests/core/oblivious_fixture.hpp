@@ -44,9 +44,9 @@ class Memory {
 class SeededRandom : public Random {
  public:
   void fill(Bytes out) override {
-    for (uint8_t& byte : out) byte = static_cast<uint8_t>(engine());
+    for (uint8_t& byte : out) byte = static_cast<uint8_t>(generator());
   }
-  std::mt19937_64 engine{1};
+  std::mt19937_64 generator{1};
 };
 
 // Takes the tasks last to first, so that even one core shows a dependence on their order.
@@ -73,10 +73,10 @@ class BackwardWorkers final : public Workers {
 
 // Random rows, and a copy of how they began.
 struct Table {
-  Table(size_t count, size_t width, std::mt19937_64& engine)
+  Table(size_t count, size_t width, std::mt19937_64& generator)
       : memory(count * width), rows{memory.bytes().data(), count, width}, before(count * width) {
     for (size_t at = 0; at < before.size(); at += 8) {
-      const uint64_t word = engine();
+      const uint64_t word = generator();
       std::memcpy(&before[at], &word, std::min<size_t>(8, before.size() - at));
     }
     std::copy(before.begin(), before.end(), rows.data);
@@ -120,7 +120,7 @@ class OnEveryPath : public testing::TestWithParam<std::tuple<Simd, size_t>> {
   }
 
   SeededRandom random_;
-  std::mt19937_64 engine_{2};
+  std::mt19937_64 generator_{2};
 
  private:
   BackwardWorkers workers_{std::get<1>(GetParam())};

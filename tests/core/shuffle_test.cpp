@@ -2,7 +2,7 @@
 #include <map>
 
 #include "oblivious/benes.hpp"
-#include "oblivious/engine.hpp"
+#include "oblivious/switching.hpp"
 #include "oblivious_fixture.hpp"
 
 namespace teems::oblivious {
@@ -29,10 +29,10 @@ bool looks_uniform(const Draw& draw) {
 }
 
 TEST(Uniformity, TheCheckRejectsSwapsWithAnyPosition) {
-  std::mt19937_64 engine(1);
+  std::mt19937_64 generator(1);
   EXPECT_FALSE(looks_uniform([&] {
     Permutation permutation = identity(5);
-    for (uint32_t& item : permutation) std::swap(item, permutation[engine() % 5]);
+    for (uint32_t& item : permutation) std::swap(item, permutation[generator() % 5]);
     return permutation;
   }));
 }
@@ -41,14 +41,14 @@ TEST(Uniformity, TheCheckRejectsSwapsWithAnyPosition) {
 class CoarseRandom final : public SeededRandom {
  public:
   void fill(Bytes out) override {
-    for (size_t i = 0; i < out.size(); i++) out[i] = i % 8 == 0 ? engine() % 8 : 0;
+    for (size_t i = 0; i < out.size(); i++) out[i] = i % 8 == 0 ? generator() % 8 : 0;
   }
 };
 
 class Shuffling : public OnEveryPath {
  protected:
   Permutation shuffled(size_t count, size_t width, Random& random) {
-    Table table(count, width, engine_);
+    Table table(count, width, generator_);
     table.number();
     shuffle(machine_for(count, width), table.rows, random);
     EXPECT_TRUE(table.is_permuted());
@@ -66,7 +66,7 @@ class Shuffling : public OnEveryPath {
     network.prepare(machine, random);
     std::fill(machine.scratch.begin(), machine.scratch.end(), 0xee);
 
-    Table table(count, width, engine_);
+    Table table(count, width, generator_);
     std::vector<SecretWord> sorted(keys.begin(), keys.end());
     Permutation order(count);
     EXPECT_TRUE(network.sort(machine, sorted, table.rows, order));
@@ -124,7 +124,7 @@ TEST_P(Shuffling, BenesMakesRotationsAndRandomPermutations) {
       Permutation wanted = identity(count);
       std::rotate(wanted.begin(), wanted.begin() + 1, wanted.end());
       check_benes(wanted, packed_bits);
-      std::shuffle(wanted.begin(), wanted.end(), engine_);
+      std::shuffle(wanted.begin(), wanted.end(), generator_);
       check_benes(wanted, packed_bits);
     }
   }
@@ -133,7 +133,7 @@ TEST_P(Shuffling, BenesMakesRotationsAndRandomPermutations) {
 TEST_P(Shuffling, WaksmanSortsStably) {
   const auto check = [&](size_t count, size_t width) {
     std::vector<uint64_t> keys(count);
-    for (uint64_t& key : keys) key = ~(engine_() % (count / 3 + 1));
+    for (uint64_t& key : keys) key = ~(generator_() % (count / 3 + 1));
     revealed(keys, width, random_);
   };
   for (const size_t count : kAwkwardCounts) {
@@ -153,7 +153,7 @@ TEST_P(Shuffling, WaksmanIsSpentByOneUse) {
   const Machine machine = machine_for(9, 16);
   Memory memory(Waksman::memory_bytes(9));
   Waksman network(9, memory.bytes());
-  Table table(9, 16, engine_);
+  Table table(9, 16, generator_);
   std::vector<SecretWord> keys(9, 0);
   Permutation order(9);
   EXPECT_FALSE(network.sort(machine, keys, table.rows, order));

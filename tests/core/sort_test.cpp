@@ -10,10 +10,10 @@ class Sorting : public OnEveryPath {
   // Half are extreme, repeated values, which a signed comparison or a padding key would get wrong.
   uint64_t draw() {
     constexpr uint64_t kEdges[] = {0, 1, (1ULL << 63U) - 1, 1ULL << 63U, ~0ULL - 1, ~0ULL};
-    return engine_() % 2 == 0 ? engine_() : kEdges[engine_() % std::size(kEdges)];
+    return generator_() % 2 == 0 ? generator_() : kEdges[generator_() % std::size(kEdges)];
   }
 
-  // Holds the keys to std::sort, the rows to the keys, and the rewound bytes to the rows.
+  // Holds the keys to std::sort, the rows to the keys, and what is rewound to the rows.
   void check(size_t count, size_t run, size_t width, bool pairs) {
     SCOPED_TRACE(testing::Message() << count << " rows of " << width << " in runs of " << run);
     std::vector<Key> keys(count);
@@ -30,13 +30,15 @@ class Sorting : public OnEveryPath {
     Memory switches(tape_bytes(count, run));
     Tape tape{switches.bytes()};
     run == 1 ? sort(machine, {high, low}, tape) : merge(machine, {high, low}, run, tape);
-    Table origins(count, 4, engine_);
+    Table origins(count, 4, generator_);
     origins.number();
     replay(machine, tape, origins.rows);
-    Table table(count, width, engine_);
+    Table table(count, width, generator_);
     replay(machine, tape, table.rows);
-    Table verdicts(count, 1, engine_);
+    Table verdicts(count, 1, generator_);
     rewind(machine, tape, verdicts.memory.bytes());
+    Table answers(count, width, generator_);
+    rewind(machine, tape, answers.rows);
 
     std::vector<Key> expected = keys;
     std::sort(expected.begin(), expected.end());
@@ -47,6 +49,7 @@ class Sorting : public OnEveryPath {
       ASSERT_EQ(keys[origin], expected[i]) << i;
       ASSERT_TRUE(table.moved(origin, i)) << i;
       ASSERT_TRUE(verdicts.moved(i, origin)) << i;
+      ASSERT_TRUE(answers.moved(i, origin)) << i;
     }
   }
 };
@@ -89,7 +92,7 @@ TEST_P(Sorting, AtAnyAddress) {
       Tape tape{switches.bytes()};
       sort(machine, {keys}, tape);
 
-      Table aligned(count, width, engine_);
+      Table aligned(count, width, generator_);
       Memory memory(offset + count * width);
       std::vector<uint8_t> expected(memory.bytes().data(), memory.bytes().data() + offset);
       std::ranges::copy(aligned.before, memory.bytes().data() + offset);

@@ -1,4 +1,4 @@
-#include "oblivious/engine.hpp"
+#include "oblivious/switching.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -148,6 +148,15 @@ void move_single_rows(const Machine& machine, const Network& network, const Swit
   sweep(*machine.workers, network, layout.tiling, visit);
 }
 
+// Panels meet the lowest digit at the start or on the way down, which leaves out a reversed sort.
+bool suits_panels(const Network& network) {
+  const auto steps = network.steps();
+  const auto later =
+      std::find_if(steps.begin(), steps.end(), [](const Step& step) { return step.shift != 0; });
+  return std::none_of(later, steps.end(),
+                      [](const Step& step) { return step.shift == 0 && step.upward; });
+}
+
 void move_panels(const Machine& machine, const Network& of_rows, const SwitchWord* switches,
                  Rows rows, Numbering numbering) {
   const Kernels& kernels = kernels_for(machine.simd);
@@ -231,7 +240,7 @@ void move_rows(const Machine& machine, const Network& network, const SwitchWord*
   if (network.steps().empty()) return;
   const bool in_panels = kernels_for(machine.simd).panels != nullptr &&
                          rows.count >= kGroupItems * kGroupItems && rows.width % kLine == 0 &&
-                         rows.width <= kWidestPanelRow;
+                         rows.width <= kWidestPanelRow && suits_panels(network);
   (in_panels ? move_panels : move_single_rows)(machine, network, switches, rows, numbering);
 }
 
