@@ -106,3 +106,10 @@ def _take_lock(descriptor: int, shared: bool) -> None:
         # Some cluster file systems have only record locks. This kind belongs to the open file too.
         whole_file = _RECORD_LOCK.pack(fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
         fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, whole_file)
+
+
+def cache_folder(name: str) -> Path:
+    """A folder of the user's own for what can be made again."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pyteems", name)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

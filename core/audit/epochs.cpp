@@ -15,7 +15,7 @@ class Scenario {
         traffic_(params, pattern, 0),
         silent_(pattern == "idle"),
         garbling_(pattern == "hotspot"),
-        secrets_(paths.provider),
+        secrets_(paths),
         tokens_(params.clients),
         backlogs_(params.servers) {
     for (uint32_t home = 0; home < params.servers; home++) {

@@ -5,7 +5,6 @@
 #include "enclave/enclave.hpp"
 #include "enclave/wire.hpp"
 #include "platform/backend.hpp"
-#include "platform/cpu.hpp"
 #include "platform/native.hpp"
 
 namespace teems::audit {
@@ -17,7 +16,9 @@ struct Fleet::Node final : platform::NativePlatform {
         helper_threads(threads, [this] { enclave.help(); }) {}
 
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
-    return with_taint_probe(audit::make_suite(config.provider), config.params.msg_size, counts);
+    return with_taint_probe(
+        audit::make_suite({static_cast<oblivious::Simd>(config.simd), config.provider}),
+        config.params.msg_size, counts);
   }
 
   TaintCounts& counts;
@@ -41,13 +42,9 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
       out_(plan_.state_bytes + plan_.folded_bytes + 4 * plan_.max_frame_bytes) {
   for (uint32_t server = 0; server < params.servers; server++) {
     nodes_.push_back(std::make_unique<Node>(params.threads, counts));
-    const Config config{params,
-                        server,
-                        static_cast<uint32_t>(paths.simd),
-                        paths.provider,
-                        platform::cpu_features(),
-                        0,
-                        kDoorKey};
+    const Config config{
+        params, server,  static_cast<uint32_t>(paths.simd), paths.provider, paths.cpu_features(),
+        0,      kDoorKey};
     const ConstBytes state = states.empty() ? ConstBytes() : states[server];
     enter(server, [&](Ecalls& enclave) { return enclave.open(config, state); });
     size_t written = 0;

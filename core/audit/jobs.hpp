@@ -21,6 +21,9 @@ inline constexpr uint32_t kStandInProvider = 2;
 struct Paths {
   oblivious::Simd simd;
   uint32_t provider;  // A crypto::Provider, or the stand-in.
+
+  // This CPU's, without those above `simd`, so that the ciphers also take an older CPU's path.
+  [[nodiscard]] uint32_t cpu_features() const;
 };
 
 inline void require(bool holds, const char* otherwise) {
@@ -31,11 +34,11 @@ inline void tell(const char* name, uint64_t number) {
   std::printf("%s %" PRIu64 "\n", name, number);
 }
 
-std::unique_ptr<crypto::Suite> make_suite(uint32_t provider);
+std::unique_ptr<crypto::Suite> make_suite(Paths paths);
 
 // Fresh secret bytes, from the enclave's own generator.
 struct Secrets {
-  explicit Secrets(uint32_t provider);
+  explicit Secrets(Paths paths);
 
   std::unique_ptr<crypto::Suite> suite;
   crypto::Generator random;
@@ -58,6 +61,7 @@ void write_orders(Paths paths, std::string_view routine, size_t count, size_t di
 
 // Leaks on purpose, unless the name is "honest".
 void run_leak(Paths paths, std::string_view given_name);
+void run_unreached_leak(size_t server, SecretWord receiver);
 void run_avx512_leak(std::string_view name, ConstBytes secret);
 
 }  // namespace teems::audit

@@ -28,7 +28,7 @@ void count_mail(const Receivers& receivers) {
 
 // Secret because it was decrypted, as a bundle is.
 Receivers decrypted_receivers(Paths paths) {
-  Secrets secrets(paths.provider);
+  Secrets secrets(paths);
   Receivers receivers{};
   const Bytes bytes = writable_bytes_of(receivers);
   secrets.random.fill(bytes);
@@ -49,6 +49,11 @@ void run_leak(Paths paths, std::string_view given_name) {
     sink = select(nonzero(receivers[0]), receivers[1], receivers[2]).raw();
   } else if (name == "branch") {
     skip_padding(receivers);
+  } else if (name == "masked-branch") {
+    // The secret reaches the top bit only through the carries of a comparison and its mask.
+    if (select(equal(receivers[0] & 1U, 0), uint64_t{1} << 63U, 0).raw() != 0) sink = 1;
+  } else if (name == "unreached") {
+    run_unreached_leak(servers, receivers[0]);
   } else if (name == "address") {
     count_mail(receivers);
   } else if (name == "dividend") {

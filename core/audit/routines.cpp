@@ -29,7 +29,7 @@ class SerialWorkers final : public Workers {
 class Workspace {
  public:
   Workspace(Paths paths, size_t count, size_t width, size_t threads)
-      : secrets(paths.provider),
+      : secrets(paths),
         workers(threads),
         machine{paths.simd, &workers, take(scratch_bytes(count, width, threads))},
         rows{take(count * width).data(), count, width},

@@ -86,14 +86,21 @@ Key fresh_seed() {
 
 }  // namespace
 
-std::unique_ptr<crypto::Suite> make_suite(uint32_t provider) {
-  if (provider == kStandInProvider) return std::make_unique<StandInSuite>();
+uint32_t Paths::cpu_features() const {
+  uint32_t features = platform::cpu_features();
+  if (simd < oblivious::Simd::avx512) features &= ~uint32_t{crypto::kAvx512};
+  if (simd < oblivious::Simd::avx2) features &= ~uint32_t{crypto::kAvx2};
+  return features;
+}
+
+std::unique_ptr<crypto::Suite> make_suite(Paths paths) {
+  if (paths.provider == kStandInProvider) return std::make_unique<StandInSuite>();
   auto suite =
-      crypto::make_suite(static_cast<crypto::Provider>(provider), platform::cpu_features());
+      crypto::make_suite(static_cast<crypto::Provider>(paths.provider), paths.cpu_features());
   require(suite != nullptr, "this build or CPU lacks the crypto provider");
   return suite;
 }
 
-Secrets::Secrets(uint32_t provider) : suite(make_suite(provider)), random(*suite, fresh_seed()) {}
+Secrets::Secrets(Paths paths) : suite(make_suite(paths)), random(*suite, fresh_seed()) {}
 
 }  // namespace teems::audit

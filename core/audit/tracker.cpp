@@ -14,6 +14,11 @@ namespace teems {
 void mark_secret(const void* data, size_t size) { __msan_poison(data, size); }
 void mark_public(const void* data, size_t size) { __msan_unpoison(data, size); }
 
+uint64_t with_carries(uint64_t value) {
+  if (__msan_test_shadow(&value, sizeof value) >= 0) __msan_poison(&value, sizeof value);
+  return value;
+}
+
 void audit::expect_public(ConstBytes bytes) {
   __msan_check_mem_is_initialized(bytes.data(), bytes.size());
 }

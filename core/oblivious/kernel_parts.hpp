@@ -7,7 +7,11 @@
 #include "oblivious/kernels.hpp"
 #include "oblivious/secret.hpp"
 
+#ifdef TEEMS_MEMORY_SANITIZER  // It would take minutes to compile all the copies.
+#define TEEMS_INLINE inline
+#else
 #define TEEMS_INLINE inline __attribute__((always_inline))
+#endif
 
 // Hides where a register's value came from, so that the compiler can neither turn a mask into a
 // branch nor fold a load or store into a blend, where the mask would decide what memory is touched.

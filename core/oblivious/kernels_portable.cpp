@@ -18,16 +18,16 @@ struct PortableKeys {
   static TEEMS_INLINE void lanes_to_groups(Vector* /*vectors*/) {}
 
   static TEEMS_INLINE uint64_t has_bit(Vector value, unsigned bit) {
-    uint64_t mask = 0 - ((value >> bit) & 1U);
+    uint64_t mask = with_carries(0 - ((value >> bit) & 1U));
     TEEMS_PIN("+r", mask);
     return mask;
   }
   // The borrow out of b - a.
   static TEEMS_INLINE uint64_t greater(Vector a, Vector b) {
-    return has_bit(b ^ ((b ^ a) | ((b - a) ^ a)), 63);
+    return has_bit(b ^ ((b ^ a) | (with_carries(b - a) ^ a)), 63);
   }
   static TEEMS_INLINE uint64_t greater(Vector a, Vector a_low, Vector b, Vector b_low) {
-    const uint64_t difference = b - a + greater(a_low, b_low);
+    const uint64_t difference = with_carries(b - a + greater(a_low, b_low));
     return has_bit((~b & a) | (~(b ^ a) & difference), 63);
   }
   static TEEMS_INLINE void swap_lanes(uint64_t mask, Vector& a, Vector& b) {

@@ -21,13 +21,20 @@ using ConstBytes = std::span<const uint8_t>;
 void mark_secret(const void* data, size_t size);
 void mark_public(const void* data, size_t size);
 
+#ifdef TEEMS_MEMORY_SANITIZER
+// The sanitizer does not follow carries: to it, only the lowest bit of `0 - bit` is secret. So
+// arithmetic passes through here, which taints the whole word if any bit is.
+uint64_t with_carries(uint64_t value);
+// It also takes any assembly operand for a use of the secret.
+inline uint64_t opaque(uint64_t value) { return with_carries(value); }
+#else
+[[gnu::always_inline]] inline uint64_t with_carries(uint64_t value) { return value; }
 // Hides a value's origin from the optimiser, which would otherwise turn masks back into branches.
 inline uint64_t opaque(uint64_t value) {
-#ifndef TEEMS_MEMORY_SANITIZER  // It takes any assembly operand for a use of the secret.
   asm("" : "+r"(value));
-#endif
   return value;
 }
+#endif
 
 class SecretWord {
  public:
@@ -43,9 +50,15 @@ class SecretWord {
     place = static_cast<Narrow>(value_);
   }
 
-  friend SecretWord operator+(SecretWord a, SecretWord b) { return a.value_ + b.value_; }
-  friend SecretWord operator-(SecretWord a, SecretWord b) { return a.value_ - b.value_; }
-  friend SecretWord operator*(SecretWord a, SecretWord b) { return a.value_ * b.value_; }
+  friend SecretWord operator+(SecretWord a, SecretWord b) {
+    return with_carries(a.value_ + b.value_);
+  }
+  friend SecretWord operator-(SecretWord a, SecretWord b) {
+    return with_carries(a.value_ - b.value_);
+  }
+  friend SecretWord operator*(SecretWord a, SecretWord b) {
+    return with_carries(a.value_ * b.value_);
+  }
   friend SecretWord operator&(SecretWord a, SecretWord b) { return a.value_ & b.value_; }
   friend SecretWord operator|(SecretWord a, SecretWord b) { return a.value_ | b.value_; }
   friend SecretWord operator^(SecretWord a, SecretWord b) { return a.value_ ^ b.value_; }

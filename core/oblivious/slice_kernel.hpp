@@ -33,7 +33,7 @@ class PlainSlices {
 #pragma GCC unroll 12
     for (unsigned bit = 0; bit < kGroupSwitches; bit++) {
       if (!has_switch(rows, bit)) continue;
-      uint32_t mask = 0 - ((word >> bit) & 1U);
+      auto mask = static_cast<uint32_t>(with_carries(0 - ((word >> bit) & 1U)));
       TEEMS_PIN("+r", mask);
       masks_[bit] = Slice{} | static_cast<Lane>(mask);
     }

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Literal
 
 from pyteems import _core
-from pyteems._audit import backlog, chat, machine_code, memcheck, released, steps, uniformity, wire
+from pyteems._audit import (
+    backlog,
+    chat,
+    machine_code,
+    memcheck,
+    released,
+    steps,
+    uniformity,
+    wire,
+)
 from pyteems._audit.sanitizer import Sanitizer
 from pyteems._audit.verdicts import CannotRunError, CheckFailedError, NotApplicableError
 from pyteems._backend import check_backend
@@ -18,6 +27,7 @@ from pyteems._machine import physical_cores
 
 Check = Callable[[], str]
 _MOST_AT_ONCE = 4
+_SIMD = ("avx512", "avx2", "portable")
 
 
 @dataclass(frozen=True)
@@ -60,10 +70,8 @@ def _all_checks(sanitizer: Sanitizer) -> dict[str, Check]:
         f"taint-avx2-{best}": partial(memcheck.check, "avx2", best, kernels=True),
         "taint-portable-openssl": partial(memcheck.check, "portable", "openssl", kernels=True),
         "taint-control": memcheck.control,
-        "sanitizer-avx512": partial(sanitizer.check, "avx512"),
+        **{f"sanitizer-{simd}": partial(sanitizer.check, simd) for simd in _SIMD},
     }
-    if sanitizer.simd != "avx512":
-        checks[f"sanitizer-{sanitizer.simd}"] = partial(sanitizer.check, sanitizer.simd)
     return checks | {
         "masks": machine_code.check,
         "masks-control": machine_code.control,

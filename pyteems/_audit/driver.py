@@ -13,10 +13,11 @@ from pyteems import _core
 from pyteems._audit.verdicts import CannotRunError, CheckFailedError, NotApplicableError
 from pyteems._formats.params import Params, encode
 
-SOURCES = Path(__file__).with_name("core")
-TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave")
+SOURCES = Path(__file__).with_name("core").resolve()
+TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave", "channels", "engines")
 _DRIVER = Path(__file__).with_name("driver.bin")
 _PATIENCE_SECONDS = 1800
+_COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 
 Word = str | int | Path
 
@@ -85,3 +86,18 @@ def own_lines(places: Iterable[str]) -> tuple[str, ...]:
     """Of places written `path:line`, those in this project's source, as `core/…:line`."""
     matches = (re.search(r"(\w+/\w+\.[ch]pp):([1-9]\d*)", place) for place in places)
     return tuple(f"core/{found[0]}" for found in matches if found and (SOURCES / found[1]).exists())
+
+
+def trusted_sources(pattern: str) -> list[Path]:
+    """The files of the code that runs inside an enclave on every backend."""
+    return [path for name in TRUSTED_FOLDERS for path in sorted((SOURCES / name).rglob(pattern))]
+
+
+def place_of(path: Path) -> str:
+    """How a report names a source file."""
+    return f"core/{path.relative_to(SOURCES)}" if path.is_relative_to(SOURCES) else path.name
+
+
+def without_comments(source: str) -> str:
+    """C++ whose lines keep their numbers."""
+    return _COMMENT_OR_TEXT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), source)

@@ -44,6 +44,11 @@ KERNELS: list[Word] = [
 ]
 
 
+def tainted(every_shape: bool) -> list[Word]:
+    """The kernels, with all shapes of fleet or with the one that tries the most."""
+    return (PROTOCOL if every_shape else epochs(_SERVICE, "hotspot")) + KERNELS
+
+
 def demand_taint_arrived(output: bytes) -> str:
     """Fails unless all that should have been secret was, to the far end. Says how much that was."""
     facts = {name: sum(numbers) for name, numbers in facts_in(output).items()}
