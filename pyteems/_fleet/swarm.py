@@ -13,7 +13,7 @@ from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._formats.params import Params, clients_on, encode, plan_of
 from pyteems._host.errors import LinkLostError
-from pyteems._host.hub import CHUNK_BYTES
+from pyteems._host.reactor import CHUNK_BYTES
 from pyteems._host.sockets import set_buffers, wide_buffer_bytes
 from pyteems._machine import physical_cores
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from pyteems import _core
 from pyteems._formats.wire import FRAME
-from pyteems._host.hub import Hub
+from pyteems._host.reactor import Reactor
 from pyteems._host.sockets import reason
 
 _HEADER_BYTES = FRAME.size
@@ -19,7 +19,9 @@ _HEADER_BYTES = FRAME.size
 class Link:
     """One connection. Its owner sets the attributes below as it learns who is there."""
 
-    def __init__(self, hub: Hub, connection: socket.socket, frame_limit_bytes: int) -> None:
+    def __init__(
+        self, reactor: "Reactor[Link]", connection: socket.socket, frame_limit_bytes: int
+    ) -> None:
         self.number = -1  # In the enclave, once it has one.
         # Gets the input in place of the enclave, and returns how much of it was used.
         self.intercept: Callable[[Link, memoryview], int] | None = None
@@ -30,15 +32,15 @@ class Link:
         self.socket = connection
         self.closed = False
         self.sent_bytes = 0
-        self._hub = hub
+        self._reactor = reactor
         self._fd = connection.fileno()
         self._held = b""
         self._unsent = bytearray()
         self._reading, self._sending = True, False
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        hub.links[self._fd] = self
-        hub.epoll.register(self._fd, select.EPOLLIN)
+        reactor.links[self._fd] = self
+        reactor.epoll.register(self._fd, select.EPOLLIN)
 
     @property
     def unsent_bytes(self) -> int:
@@ -46,8 +48,8 @@ class Link:
 
     def widen(self) -> None:
         """Lets a peer, or a link with many clients, send whole chunks."""
-        self.frame_limit_bytes = self._hub.max_frame_bytes
-        self.read_bytes = self._hub.chunk_bytes
+        self.frame_limit_bytes = self._reactor.max_frame_bytes
+        self.read_bytes = self._reactor.chunk_bytes
 
     def offer_held(self) -> None:
         """Offers again what came too early."""
@@ -74,22 +76,22 @@ class Link:
     def close(self, why: str) -> None:
         if self.closed:
             return
-        hub, self.closed = self._hub, True
-        hub.epoll.unregister(self._fd)
-        del hub.links[self._fd]
-        hub.holding.discard(self)
-        hub.sending.discard(self)
+        reactor, self.closed = self._reactor, True
+        reactor.epoll.unregister(self._fd)
+        del reactor.links[self._fd]
+        reactor.holding.discard(self)
+        reactor.sending.discard(self)
         self.socket.close()
         self._held, self._unsent = b"", bytearray()
         self.on_close(self, why)
-        hub.notice()
+        reactor.notice()
 
     def read(self) -> None:
-        """For the hub, when the socket has input or has failed."""
+        """For the reactor, when the socket has input or has failed."""
         if not self._reading:
             self.close("reset by the other end")
             return
-        buffer, held = self._hub.incoming, len(self._held)
+        buffer, held = self._reactor.incoming, len(self._held)
         try:
             size = self.socket.recv_into(buffer[held:] if held else buffer, self.read_bytes)
         except BlockingIOError:
@@ -105,7 +107,7 @@ class Link:
         self._offer(buffer[: held + size])
 
     def write(self) -> None:
-        """For the hub, when the socket has room."""
+        """For the reactor, when the socket has room."""
         if self._unsent:
             sent = self._send_some(self._unsent)
             del self._unsent[:sent]
@@ -117,7 +119,7 @@ class Link:
             if self.intercept:
                 used = self.intercept(self, data)
             else:
-                used = self._hub.enclave.feed(self.number, data)
+                used = self._reactor.enclave.feed(self.number, data)
         except _core.EnclaveError as error:
             self._refused(error)
             return
@@ -127,7 +129,7 @@ class Link:
             self._hold(bytes(data[used:]))
         elif self._held:
             self._held = b""
-            self._hub.holding.remove(self)
+            self._reactor.holding.remove(self)
         # The limit holds a whole frame, which came too early. More can wait in the kernel.
         reading = len(self._held) < self.frame_limit_bytes
         if reading != self._reading and not self.closed:
@@ -136,7 +138,7 @@ class Link:
 
     def _hold(self, rest: bytes) -> None:
         self._held = rest
-        self._hub.holding.add(self)
+        self._reactor.holding.add(self)
         if len(rest) >= _HEADER_BYTES:
             length = FRAME.unpack_from(rest)[-1]
             if _HEADER_BYTES + length > self.frame_limit_bytes:
@@ -144,15 +146,15 @@ class Link:
 
     def _send_chunk(self) -> bool:
         """Returns whether the enclave may have more. The buffer is a chunk and a frame long."""
-        hub = self._hub
+        reactor = self._reactor
         try:
-            size = hub.enclave.drain(self.number, hub.outgoing) if not self.closed else 0
+            size = reactor.enclave.drain(self.number, reactor.outgoing) if not self.closed else 0
         except _core.EnclaveError as error:
             self._refused(error)
             return False
         if size:
-            self.send(hub.outgoing[:size])
-        return size > hub.chunk_bytes and not self.closed
+            self.send(reactor.outgoing[:size])
+        return size > reactor.chunk_bytes and not self.closed
 
     def _send_some(self, data: bytes | bytearray | memoryview) -> int:
         try:
@@ -168,14 +170,14 @@ class Link:
     def _set_sending(self, sending: bool) -> None:
         if sending != self._sending:
             self._sending = sending
-            self._hub.sending ^= {self}
+            self._reactor.sending ^= {self}
             self._update_interest()
 
     def _update_interest(self) -> None:
         events = select.EPOLLIN * self._reading | select.EPOLLOUT * self._sending
-        self._hub.epoll.modify(self._fd, events)
+        self._reactor.epoll.modify(self._fd, events)
 
     def _refused(self, error: _core.EnclaveError) -> None:
         if not isinstance(error, _core.LinkError):
-            self._hub.fail(error)
+            self._reactor.fail(error)
         self.close(str(error))

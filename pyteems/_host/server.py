@@ -22,10 +22,10 @@ from collections.abc import Callable, Sequence
 from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._formats.params import Params, plan_of
-from pyteems._host.door import Door, Limits
 from pyteems._host.errors import LinkLostError
-from pyteems._host.hub import Hub
+from pyteems._host.frontend import Frontend, Limits
 from pyteems._host.link import Link
+from pyteems._host.reactor import Reactor
 from pyteems._host.sockets import Address, dial, reason
 
 _FIRST_ROUND = _core.Stage.hello.value
@@ -51,10 +51,12 @@ class Server:
         self.enclave = enclave
         self._number, self._servers = number, params.servers
         self._limits = limits or Limits()
-        self._hub = Hub(enclave, plan, params.threads)
+        self._reactor = Reactor[Link](enclave, plan, params.threads)
         self._peers: dict[int, Link] = {}
         self._send_order: list[Link] = []
-        self.door = Door(self._hub, plan, params.servers, listener, self._limits, self._offer_peer)
+        self.frontend = Frontend(
+            self._reactor, plan, params.servers, listener, self._limits, self._offer_peer
+        )
 
     @property
     def sent_to_peers_bytes(self) -> int:
@@ -63,13 +65,13 @@ class Server:
     @property
     def events(self) -> int:
         """Grows whenever a socket is read or written."""
-        return self._hub.events
+        return self._reactor.events
 
     async def link_up(self, addresses: Sequence[Address], retry_seconds: float = 0) -> None:
         """Links to every peer. One that does not listen yet is tried for `retry_seconds`."""
         for peer in range(self._number):
             connection = await self._dial(peer, addresses[peer], retry_seconds)
-            link = Link(self._hub, connection, self._hub.max_frame_bytes)
+            link = Link(self._reactor, connection, self._reactor.max_frame_bytes)
             self.enclave.connect(peer)
             self._adopt(link, peer)
         await self.wait_until(self._round_is_over)
@@ -84,48 +86,48 @@ class Server:
         while (stage := self.enclave.work()).value >= _FIRST_ROUND:
             for link in self._send_order:
                 link.flush()
-            for link in self._hub.holding.intersection(self._send_order):
+            for link in self._reactor.holding.intersection(self._send_order):
                 link.offer_held()
             await self.wait_until(self._round_is_over)
             after_round(stage)
         if stage == _core.Stage.ingest:
-            for link in list(self._hub.holding):
+            for link in list(self._reactor.holding):
                 if not link.closed:
                     link.offer_held()
         return stage
 
     def release(self) -> None:
         """In `release`, starts sending the mailboxes."""
-        self.door.release()
+        self.frontend.release()
 
     def released(self) -> bool:
         """Whether the enclave can go on without losing a mailbox."""
-        return self.door.released()
+        return self.frontend.released()
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         """Tests the condition whenever links have been served. For one caller at a time."""
-        await self._hub.wait_until(condition)
+        await self._reactor.wait_until(condition)
 
     def close(self) -> None:
         """Closes every connection. The enclave and the listener remain the caller's."""
-        self.door.close()
-        self._hub.close()
+        self.frontend.close()
+        self._reactor.close()
 
     def _round_is_over(self) -> bool:
         progress = self.enclave.progress()
         if progress.awaited or progress.unsent:
             return False
         # What still waited here would be held up for as long as the enclave computes.
-        return self._hub.sending.isdisjoint(self._peers.values())
+        return self._reactor.sending.isdisjoint(self._peers.values())
 
     async def _dial(self, peer: int, address: Address, retry_seconds: float) -> socket.socket:
-        deadline = self._hub.loop.time() + retry_seconds
+        deadline = self._reactor.loop.time() + retry_seconds
         while True:
             try:
                 async with asyncio.timeout(_DIAL_SECONDS):
                     return await dial(address)
             except OSError as error:
-                if self._hub.loop.time() >= deadline:
+                if self._reactor.loop.time() >= deadline:
                     kind = LinkLostError if isinstance(error, ConnectionError) else TeemsError
                     raise kind(
                         f"cannot reach server {peer} at {address[0]} port {address[1]}:"
@@ -153,4 +155,4 @@ class Server:
         link.flush()
 
     def _peer_lost(self, link: Link, why: str) -> None:
-        self._hub.fail(LinkLostError(f"lost its link to server {link.number}: {why}"))
+        self._reactor.fail(LinkLostError(f"lost its link to server {link.number}: {why}"))

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
@@ -57,7 +56,7 @@ class Folder:
 
     def created_settings(self) -> Settings:
         settings = self.settings()
-        if settings is None or not settings.berths:
+        if settings is None or not settings.locations:
             raise InputError(f"{self.path} holds no fleet; `teems serve --dir` creates one")
         return settings
 
@@ -71,7 +70,7 @@ class Folder:
                 )
 
     def save_settings(self, settings: Settings) -> None:
-        self._replace(self._settings_path, _dumps(asdict(settings)), 0o600)
+        self._replace(self._settings_path, _dumps(settings.as_json()), 0o600)
 
     def save_manifest(self, manifest: Manifest) -> None:
         self._replace(self.manifest_path, manifest.dumps(), 0o644)

@@ -33,7 +33,7 @@ def serve(
         stored = folder.settings()
         if not stored:
             folder.check_unused()
-        settings = stored.reopened(given) if stored and stored.berths else Settings.new(given)
+        settings = stored.reopened(given) if stored and stored.locations else Settings.new(given)
         check_fleet(settings.params)
         check_backend(settings.backend)
         if not settings.metrics_port:
@@ -94,7 +94,7 @@ class _Service:
     def _run_epochs(self, fleet: Fleet) -> NoReturn:
         folder, period = self._folder, self._settings.epoch_ms / 1000
         fleet.activity = "while starting"
-        attest = not self._settings.berths or not folder.manifest_path.exists()
+        attest = not self._settings.locations or not folder.manifest_path.exists()
         started = start_servers(fleet, self._settings, folder.path, attest=attest)
         # Running one epoch at once makes a new fleet durable, and shows that an old one works.
         self._commit(fleet, started, 0)
@@ -111,16 +111,16 @@ class _Service:
         answers = fleet.gather(started.names, "committed")
         epoch = answers[0]["epoch"]
         servers = [
-            {"host": berth.host, "address": berth.address, "port": berth.port}
+            {"host": location.host, "address": location.address, "port": location.port}
             | {name: value for name, value in answer.items() if name not in ("kind", "epoch")}
-            for berth, answer in zip(started.berths, answers, strict=True)
+            for location, answer in zip(started.locations, answers, strict=True)
         ]
         fleet.activity = f"in epoch {epoch + 1}"
         self._report(state="running", problem=None, epoch=epoch, servers=servers)
 
     def _announce(self, started: Started) -> None:
-        if not self._settings.berths:
-            created = replace(self._settings, berths=started.berths)
+        if not self._settings.locations:
+            created = replace(self._settings, locations=started.locations)
             self._folder.save_settings(created)
             self._settings = created
         if started.manifest:

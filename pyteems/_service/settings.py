@@ -21,11 +21,12 @@ DEFAULT_PARAMS = Params(
 )
 DEFAULT_EPOCH_MS = 1000
 _EPOCH_MS_LIMITS = (10, 3_600_000)
+_LOCATIONS_KEY = "berths"  # Version 1 of the file calls them that.
 _CHANGEABLE = ("epoch_ms", "invite_only", "metrics_address", "metrics_port")
 
 
 @dataclass(frozen=True)
-class Berth:
+class Location:
     """Where one server lives. Clients keep its address, and its store does not move."""
 
     host: str
@@ -46,7 +47,7 @@ class Settings:
     invite_only: bool = False
     metrics_address: str = "127.0.0.1"
     metrics_port: int = 0  # Until one has been found.
-    berths: tuple[Berth, ...] = ()  # Empty until the first epoch is committed.
+    locations: tuple[Location, ...] = ()  # Empty until the first epoch is committed.
 
     def __post_init__(self) -> None:
         plan_of(self.params)
@@ -67,8 +68,14 @@ class Settings:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
-        berths = tuple(Berth(**berth) for berth in document["berths"])
-        return cls(**{**document, "params": Params(**document["params"]), "berths": berths})
+        rest = dict(document)
+        locations = tuple(Location(**location) for location in rest.pop(_LOCATIONS_KEY))
+        return cls(params=Params(**rest.pop("params")), locations=locations, **rest)
+
+    def as_json(self) -> dict[str, Any]:
+        document = asdict(self)
+        document[_LOCATIONS_KEY] = document.pop("locations")
+        return document
 
     def reopened(self, given: dict[str, Any]) -> Self:
         """Refuses a change to what clients' manifests or the sealed states depend on."""

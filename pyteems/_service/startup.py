@@ -11,7 +11,7 @@ from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE
 from pyteems._fleet.placement import Site, place
 from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
-from pyteems._service.settings import Berth, Settings
+from pyteems._service.settings import Location, Settings
 
 # Below the ports that Linux gives to outgoing connections, which could take one between restarts.
 _LASTING_PORTS = range(20000, 32000)
@@ -22,7 +22,7 @@ _REMOTE_FOLDER = "~/.pyteems/fleets"
 @dataclass(frozen=True)
 class Started:
     names: list[str]
-    berths: tuple[Berth, ...]
+    locations: tuple[Location, ...]
     manifest: Manifest | None  # If one was asked for.
 
 
@@ -43,42 +43,42 @@ def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: boo
         fleet.spawn(
             name,
             numbers[server],
-            "pyteems._service.stored_server:run",
+            "pyteems._service.server_role:run",
             sites[numbers[server]].allowed_cpus,
             params=asdict(params),
             server=server,
             backend=settings.backend,
             door_key=settings.door_key,
             open_door=not settings.invite_only,
-            store=f"{home}/{name}.sqlite",
-            create=not settings.berths,
+            database=f"{home}/{name}.sqlite",
+            create=not settings.locations,
             attest=attest,
             address=address,
             ports=[ports.start, ports.stop],
         )
     stored = fleet.gather(names, "stored")
-    epoch = _common_epoch([server["epoch"] for server in stored]) if settings.berths else 0
+    epoch = _common_epoch([server["epoch"] for server in stored]) if settings.locations else 0
     fleet.tell(names, "open", epoch=epoch)
     opened = fleet.gather(names, "opened")
-    berths = tuple(
-        Berth(host.name, listening["address"][0], listening["address"][1], server["key"])
+    locations = tuple(
+        Location(host.name, listening["address"][0], listening["address"][1], server["key"])
         for host, listening, server in zip(hosts, stored, opened, strict=True)
     )
-    keys = "".join(berth.key for berth in settings.berths or berths)
+    keys = "".join(location.key for location in settings.locations or locations)
     fleet.tell(names, "link", keys=keys, addresses=[server["address"] for server in stored])
     fleet.gather(names, "linked")
     if not attest:
-        return Started(names, berths, None)
+        return Started(names, locations, None)
     entries = tuple(
         ServerEntry(
-            settings.address if _is_local(host) else berth.address,
-            berth.port,
-            bytes.fromhex(berth.key),
+            settings.address if _is_local(host) else location.address,
+            location.port,
+            bytes.fromhex(location.key),
             Evidence(settings.backend, bytes.fromhex(server["evidence"])),
         )
-        for host, berth, server in zip(hosts, berths, opened, strict=True)
+        for host, location, server in zip(hosts, locations, opened, strict=True)
     )
-    return Started(names, berths, Manifest(params, entries))
+    return Started(names, locations, Manifest(params, entries))
 
 
 def _is_local(host: Host) -> bool:
@@ -88,24 +88,24 @@ def _is_local(host: Host) -> bool:
 def _where_to_listen(settings: Settings, server: int, host: Host) -> tuple[str, range]:
     address = settings.address if _is_local(host) else host.address
     port = settings.port and settings.port + server
-    if settings.berths:
-        port = settings.berths[server].port
+    if settings.locations:
+        port = settings.locations[server].port
     return address, range(port, port + 1) if port else host.ports or lasting_ports()
 
 
 def _site_numbers(sites: list[Site], settings: Settings) -> list[int]:
     params = settings.params
-    if not settings.berths:
+    if not settings.locations:
         each = enclave_bytes(params, settings.backend) + _PROCESS_BYTES
         return place(sites, params.servers, params.threads, lambda count: count * each).sites
     by_name = {site.host.name: number for number, site in enumerate(sites)}
-    for server, berth in enumerate(settings.berths):
-        if berth.host not in by_name:
+    for server, location in enumerate(settings.locations):
+        if location.host not in by_name:
             raise InputError(
-                f"server {server} has its store on {berth.host}, which is not among the hosts;"
+                f"server {server} has its store on {location.host}, which is not among the hosts;"
                 " give --hosts as when the fleet was created"
             )
-    return [by_name[berth.host] for berth in settings.berths]
+    return [by_name[location.host] for location in settings.locations]
 
 
 def _common_epoch(stored: list[int]) -> int:

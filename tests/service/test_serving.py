@@ -13,7 +13,7 @@ from service_support import SMALL, User, teems
 from pyteems._client.layout import Incoming
 from pyteems._client.session import RefusedError
 from pyteems._formats.invitation import Invitation
-from pyteems._service.store import fold_interval
+from pyteems._service.database import fold_interval
 
 
 def two_contacts(service):

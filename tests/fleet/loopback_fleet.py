@@ -1,4 +1,4 @@
-"""Servers on the test's own event loop, and a minimal client to visit them."""
+"""Servers on the test's own event loop, and a minimal client of them."""
 
 import asyncio
 import hashlib
@@ -37,7 +37,7 @@ async def eventually(condition):
             await asyncio.sleep(0.01)
 
 
-class Bench:
+class LoopbackFleet:
     def __init__(self, params, limits):
         self.params = params
         enclaves = [open_enclave(params, number, DOOR_KEY) for number in range(params.servers)]
@@ -48,7 +48,7 @@ class Bench:
         for number, enclave in enumerate(enclaves):
             enclave.pin(b"".join(self.keys))
             self.servers.append(Server(enclave, params, number, self.listeners[number], limits))
-        self.door = self.servers[0].door
+        self.frontend = self.servers[0].frontend
 
     async def link_up(self):
         async def link(server):
@@ -77,15 +77,15 @@ class Bench:
         self.writers.append(writer)
         return reader, writer
 
-    async def visitor(self, client, **options):
+    async def raw_client(self, client, **options):
         home = client % self.params.servers
-        return Visitor(self, client, *await self.connect(home, **options))
+        return RawClient(self, client, *await self.connect(home, **options))
 
     async def joined(self, client, **options):
-        visitor = await self.visitor(client, **options)
-        await visitor.shake_hands()
-        await visitor.enrol()
-        return visitor
+        user = await self.raw_client(client, **options)
+        await user.shake_hands()
+        await user.enrol()
+        return user
 
     async def assert_serves(self, sender, receiver):
         """Runs an epoch, in which a message must get from one to the other."""
@@ -93,7 +93,7 @@ class Bench:
         sender.send(receiver, b"still here")
         await home.wait_until(lambda: home.enclave.progress().bundles)
         await self.epoch()
-        mailboxes = {visitor: await visitor.mailbox() for visitor in {sender, receiver}}
+        mailboxes = {user: await user.mailbox() for user in {sender, receiver}}
         assert b"still here" in mailboxes[receiver]
 
     def close(self):
@@ -106,26 +106,26 @@ class Bench:
 
 
 @asynccontextmanager
-async def bench_of(params, limits=None, linked=True):
-    bench = Bench(params, limits)
+async def loopback_fleet(params, limits=None, linked=True):
+    fleet = LoopbackFleet(params, limits)
     try:
         async with asyncio.timeout(120):
             if linked:
-                await bench.link_up()
-            yield bench
+                await fleet.link_up()
+            yield fleet
     finally:
-        bench.close()
+        fleet.close()
 
 
-class Visitor:
-    def __init__(self, bench, client, reader, writer):
+class RawClient:
+    def __init__(self, fleet, client, reader, writer):
         self.client, self.reader, self.writer = client, reader, writer
-        self._params = bench.params
-        manifest = b"TEEMS manifest" + encode(bench.params) + b"".join(bench.keys)
+        self._params = fleet.params
+        manifest = b"TEEMS manifest" + encode(fleet.params) + b"".join(fleet.keys)
         self._noise = NoiseConnection.from_name(b"Noise_NK_25519_AESGCM_SHA256")
         self._noise.set_as_initiator()
         self._noise.set_prologue(hashlib.sha256(manifest).digest())
-        key = bench.keys[client % bench.params.servers]
+        key = fleet.keys[client % fleet.params.servers]
         self._noise.set_keypair_from_public_bytes(Keypair.REMOTE_STATIC, key)
         self._noise.start_handshake()
         self.opening = frame(Kind.handshake, bytes(self._noise.write_message()))

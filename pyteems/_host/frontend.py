@@ -1,4 +1,4 @@
-"""The server's front door, which anyone can knock on. It bounds what they can make it hold."""
+"""The server's port, to which anyone can connect. It bounds what they can make it hold."""
 
 import resource
 import socket
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from pyteems import _core
 from pyteems._formats.wire import FRAME, VERSION, Kind
-from pyteems._host.hub import Hub
 from pyteems._host.link import Link
+from pyteems._host.reactor import Reactor
 from pyteems._host.sockets import set_buffers, wide_buffer_bytes
 
 _HANDSHAKE_BYTES = 48
-_STRANGER_FRAME_BYTES = 128  # Holds a handshake or a request.
+_PENDING_FRAME_BYTES = 128  # Holds a handshake or a request.
 _CLIENT_BUFFER_BYTES = 2**16
 _RESERVED_FILES = 64
 _ACCEPTS_AT_ONCE = 64
@@ -23,11 +23,11 @@ _TICK_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Limits:
-    """A stranger is a connection that is not yet a peer or an attached client."""
+    """A connection is pending until it is a peer or an attached client."""
 
-    strangers: int = 1024
-    greeting_seconds: float = 10  # To stop being a stranger.
-    grace_seconds: float = 0.5  # Before a stranger can lose its place to a newer one.
+    pending: int = 1024
+    join_seconds: float = 10  # For which a connection may be pending.
+    grace_seconds: float = 0.5  # Before a pending one can lose its place to a newer one.
     sending_seconds: float = 30  # For a client to take any of what waits for it.
     behind_bytes: int = 2**18  # Of mailboxes queued for a client since it last caught up.
     bulk_buffer_bytes: int | None = None  # Socket buffers of peers and links with many clients.
@@ -37,7 +37,7 @@ class Limits:
         set_buffers(link.socket, self.bulk_buffer_bytes or wide_buffer_bytes())
 
 
-class _Stranger(NamedTuple):
+class _Pending(NamedTuple):
     origin: str
     since: float
 
@@ -51,12 +51,12 @@ class _Client:
     stuck_seconds: float = 0
 
 
-class Door:
+class Frontend:
     """Accepts connections, keeps the clients, and offers those that claim to be peers."""
 
     def __init__(
         self,
-        hub: Hub,
+        reactor: Reactor[Link],
         plan: _core.Plan,
         servers: int,
         listener: socket.socket,
@@ -66,8 +66,8 @@ class Door:
         # Called with a link, its first id and its count, once the reply to its request is sent.
         self.on_attached: Callable[[Link, int, int], None] = lambda link, first, count: None
         self.clients: dict[Link, _Client] = {}
-        self.strangers: dict[Link, _Stranger] = {}
-        self._hub, self._plan, self._limits = hub, plan, limits
+        self.pending: dict[Link, _Pending] = {}
+        self._reactor, self._plan, self._limits = reactor, plan, limits
         self._listener, self._offer_peer = listener, offer_peer
         self._by_origin: dict[str, dict[Link, None]] = defaultdict(dict)  # Oldest first.
         self._by_first: dict[int, Link] = {}
@@ -97,7 +97,7 @@ class Door:
     def released(self) -> bool:
         """Whether the kernel has all mailboxes, but those queued for single slow clients."""
         return not any(
-            link in self.clients and self.clients[link].count > 1 for link in self._hub.sending
+            link in self.clients and self.clients[link].count > 1 for link in self._reactor.sending
         )
 
     def close(self) -> None:
@@ -107,9 +107,9 @@ class Door:
 
     def _set_accepting(self, accepting: bool) -> None:
         if accepting and not self._accepting:
-            self._hub.loop.add_reader(self._listener, self._accept)
+            self._reactor.loop.add_reader(self._listener, self._accept)
         elif self._accepting and not accepting:
-            self._hub.loop.remove_reader(self._listener)
+            self._reactor.loop.remove_reader(self._listener)
         self._accepting = accepting
 
     def _accept(self) -> None:
@@ -127,19 +127,19 @@ class Door:
                 return
             if victim:
                 victim.close("a newer connection took its place")
-            link = Link(self._hub, connection, _STRANGER_FRAME_BYTES)
+            link = Link(self._reactor, connection, _PENDING_FRAME_BYTES)
             link.intercept, link.on_close = self._take_first, self._forget
-            self.strangers[link] = _Stranger(origin, self._clock)
+            self.pending[link] = _Pending(origin, self._clock)
             self._by_origin[origin][link] = None
 
     def _full(self) -> bool:
-        room = min(self._limits.strangers, self._most_connections - len(self.clients))
-        return len(self.strangers) >= room
+        room = min(self._limits.pending, self._most_connections - len(self.clients))
+        return len(self.pending) >= room
 
     def _victim(self, older_than: float) -> Link | None:
-        """The oldest stranger from the address that has the most, so a flood displaces itself."""
+        """The oldest pending link of the address with the most, so a flood displaces itself."""
         oldest = next(iter(max(self._by_origin.values(), key=len, default=())), None)
-        if oldest and self._clock - self.strangers[oldest].since >= older_than:
+        if oldest and self._clock - self.pending[oldest].since >= older_than:
             return oldest
         return None
 
@@ -156,16 +156,16 @@ class Door:
             return 0
         if kind == Kind.peer_handshake:
             if self._offer_peer(link, server, data[:size]):
-                self._no_stranger(link)
+                self._end_pending(link)
             else:
                 link.close("it is not a peer that is awaited")
             return size
         if (number := self._take_number()) is None:
             link.close("the server is full")
             return 0
-        link.number, link.intercept = number, self._take_greeting
-        self._hub.enclave.connect(number)
-        return self._take_greeting(link, data)
+        link.number, link.intercept = number, self._take_request
+        self._reactor.enclave.connect(number)
+        return self._take_request(link, data)
 
     def _take_number(self) -> int | None:
         if not self._free_numbers:
@@ -179,11 +179,11 @@ class Door:
             most[0].close("a newer connection took its place")
         return self._free_numbers.pop()
 
-    def _take_greeting(self, link: Link, data: memoryview) -> int:
-        used = self._hub.enclave.feed(link.number, data)
+    def _take_request(self, link: Link, data: memoryview) -> int:
+        used = self._reactor.enclave.feed(link.number, data)
         if not used:
             return 0
-        first, count = self._hub.enclave.attached(link.number)
+        first, count = self._reactor.enclave.attached(link.number)
         if count:
             self._attach(link, first, count)
         link.flush()
@@ -192,7 +192,7 @@ class Door:
         return used
 
     def _attach(self, link: Link, first: int, count: int) -> None:
-        self._no_stranger(link)
+        self._end_pending(link)
         if older := self._by_first.get(first):
             older.close("a newer link of its client replaced it")
         self.clients[link], self._by_first[first] = _Client(first, count), link
@@ -203,28 +203,28 @@ class Door:
             link.frame_limit_bytes = link.read_bytes = self._plan.max_client_frame_bytes
             set_buffers(link.socket, _CLIENT_BUFFER_BYTES)
 
-    def _no_stranger(self, link: Link) -> None:
-        if stranger := self.strangers.pop(link, None):
-            del self._by_origin[stranger.origin][link]
-            if not self._by_origin[stranger.origin]:
-                del self._by_origin[stranger.origin]
+    def _end_pending(self, link: Link) -> None:
+        if pending := self.pending.pop(link, None):
+            del self._by_origin[pending.origin][link]
+            if not self._by_origin[pending.origin]:
+                del self._by_origin[pending.origin]
 
     def _forget(self, link: Link, why: str) -> None:
-        self._no_stranger(link)
+        self._end_pending(link)
         if client := self.clients.pop(link, None):
             del self._by_first[client.first]
         if link.number >= 0:
-            self._hub.enclave.disconnect(link.number)
+            self._reactor.enclave.disconnect(link.number)
             self._free_numbers.append(link.number)
 
     def _tick(self) -> None:
-        self._timer = self._hub.loop.call_later(_TICK_SECONDS, self._tick)
+        self._timer = self._reactor.loop.call_later(_TICK_SECONDS, self._tick)
         self._clock += _TICK_SECONDS
-        for link, stranger in list(self.strangers.items()):
-            if self._clock - stranger.since <= self._limits.greeting_seconds:
+        for link, pending in list(self.pending.items()):
+            if self._clock - pending.since <= self._limits.join_seconds:
                 break
             link.close("it did not join in time")
-        for link in self._hub.sending & self.clients.keys():
+        for link in self._reactor.sending & self.clients.keys():
             client = self.clients[link]
             moved, client.last_sent_bytes = (
                 link.sent_bytes != client.last_sent_bytes,

@@ -42,7 +42,7 @@ def fold_interval(params: Params) -> int:
     return max(params.token_cycle * params.backlog, _LEAST_WAITING)
 
 
-class Store:
+class Database:
     """Every change is one transaction, so a kill or a full disk leaves the last whole epoch."""
 
     def __init__(self, path: Path, params: Params, *, create: bool) -> None:

@@ -3,19 +3,29 @@
 import asyncio
 import select
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Generic, Protocol, TypeVar
 
 from pyteems import _core
-
-if TYPE_CHECKING:
-    from pyteems._host.link import Link
 
 CHUNK_BYTES = 2**20
 _MOST_CHUNKS = 4
 
 
-class Hub:
-    """The event loop watches the hub's own epoll, so its overhead is paid once for many frames."""
+class Handler(Protocol):
+    """What the reactor needs of a link."""
+
+    closed: bool
+
+    def read(self) -> None: ...
+    def write(self) -> None: ...
+    def close(self, why: str) -> None: ...
+
+
+_Link = TypeVar("_Link", bound=Handler)
+
+
+class Reactor(Generic[_Link]):
+    """The event loop watches this one epoll, so its overhead is paid once for many frames."""
 
     def __init__(self, enclave: _core.Enclave, plan: _core.Plan, threads: int) -> None:
         self.enclave = enclave
@@ -26,9 +36,9 @@ class Hub:
         self.incoming = memoryview(bytearray(self.chunk_bytes + plan.max_frame_bytes))
         self.outgoing = memoryview(bytearray(self.chunk_bytes + plan.max_frame_bytes))
         self.epoll = select.epoll()
-        self.links: dict[int, Link] = {}  # By file descriptor.
-        self.holding: set[Link] = set()  # With input that the enclave has not taken.
-        self.sending: set[Link] = set()  # With output that the kernel has not taken.
+        self.links: dict[int, _Link] = {}  # By file descriptor.
+        self.holding: set[_Link] = set()  # With input that the enclave has not taken.
+        self.sending: set[_Link] = set()  # With output that the kernel has not taken.
         self.events = 0
         self._failure: Exception | None = None
         self._condition: Callable[[], bool] | None = None

@@ -13,14 +13,14 @@ from pyteems._formats.params import Params
 from pyteems._host.link import Link
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
-from pyteems._service.store import Store
+from pyteems._service.database import Database
 
 
 async def run(controller: Controller, settings: Message) -> None:
     params, number, backend = Params(**settings["params"]), settings["server"], settings["backend"]
-    store = Store(Path(settings["store"]).expanduser(), params, create=settings["create"])
+    database = Database(Path(settings["database"]).expanduser(), params, create=settings["create"])
     listener = listen(settings["address"], range(*settings["ports"]))
-    controller.tell("stored", epoch=store.last_epoch(), address=listener.getsockname()[:2])
+    controller.tell("stored", epoch=database.last_epoch(), address=listener.getsockname()[:2])
 
     epoch = (await controller.order())["epoch"]
     enclave = open_enclave(
@@ -29,7 +29,7 @@ async def run(controller: Controller, settings: Message) -> None:
         bytes.fromhex(settings["door_key"]),
         backend=backend,
         open_door=settings["open_door"],
-        state=store.sealed_state(epoch),
+        state=database.sealed_state(epoch),
     )
     if settings["attest"]:
         key, evidence = evidence_for(enclave, backend)
@@ -43,26 +43,26 @@ async def run(controller: Controller, settings: Message) -> None:
 
     def send_waiting_mail(link: Link, first: int, count: int) -> None:
         for client in range(first, first + count * params.servers, params.servers):
-            link.send(store.waiting(client))
+            link.send(database.waiting(client))
 
-    server.door.on_attached = send_waiting_mail
+    server.frontend.on_attached = send_waiting_mail
     controller.status = lambda: _status(server)
     # Before any client is served, so that none is sent mail of an epoch that will run again.
-    store.forget_after(epoch)
+    database.forget_after(epoch)
     await server.link_up(fleet["addresses"])
     await server.advance()
     log(f"resumed after epoch {epoch}, with the {backend} backend")
     controller.tell("linked")
     while True:
         await asyncio.sleep((await controller.order())["after_seconds"])
-        controller.tell("committed", **await _run_epoch(server, store))
+        controller.tell("committed", **await _run_epoch(server, database))
 
 
-async def _run_epoch(server: Server, store: Store) -> Message:
+async def _run_epoch(server: Server, database: Database) -> Message:
     enclave, started = server.enclave, time.monotonic()
     enclave.close_batch()
     await server.advance()
-    store.save_epoch(enclave)
+    database.save_epoch(enclave)
     await server.advance()
     server.release()
     await server.wait_until(server.released)
@@ -71,9 +71,9 @@ async def _run_epoch(server: Server, store: Store) -> Message:
         "epoch": progress.epoch,
         "pid": os.getpid(),
         "enrolled": progress.enrolled,
-        "connected": sum(client.count for client in server.door.clients.values()),
+        "connected": sum(client.count for client in server.frontend.clients.values()),
         "bundles": progress.bundles,
-        "store_bytes": store.size_bytes,
+        "store_bytes": database.size_bytes,
         "epoch_seconds": time.monotonic() - started,
     }
     await server.advance()
