@@ -52,7 +52,7 @@ class TaintProbe final : public crypto::Suite {
   void watch_mail(ConstBytes parcel_header, ConstBytes plain) {
     if (is_recording()) return;
     const bool stored = !parcel_header.empty();
-    const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded != 0;
+    const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded();
     auto& count = folded ? counts_.folded : (stored ? counts_.stored : counts_.mailed);
     for (size_t at = folded ? 0 : sizeof(Notice); at < plain.size(); at += msg_size_) {
       if (declassify(load<SecretWord>(&plain[at]), "the probe is no part of the enclave") == 0) {

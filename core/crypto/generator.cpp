@@ -23,15 +23,17 @@ uint64_t write_stream(Suite& suite, const Key& key, uint64_t counter, Bytes bloc
 
 void Generator::fill(Bytes out) {
   const size_t whole = out.size() - out.size() % sizeof(Block);
+  uint64_t counter = 0;
   for (size_t start = 0; start < whole; start += kChunkBytes) {
     const Bytes chunk = out.subspan(start, std::min(kChunkBytes, whole - start));
-    counter_ = write_stream(*suite_, key_, counter_, chunk);
+    counter = write_stream(*suite_, key_, counter, chunk);
   }
-  if (whole < out.size()) {
-    Block last;
-    counter_ = write_stream(*suite_, key_, counter_, last);
-    std::memcpy(&out[whole], last.data(), out.size() - whole);
-  }
+  // The next key, then the last bytes. Whoever steals the next key cannot work back to this one.
+  std::array<uint8_t, sizeof(Key) + sizeof(Block)> tail;
+  write_stream(*suite_, key_, counter, tail);
+  std::copy_n(tail.begin(), sizeof(Key), key_.begin());
+  std::copy_n(tail.begin() + sizeof(Key), out.size() - whole, out.subspan(whole).begin());
+  mark_secret(key_.data(), key_.size());
   mark_secret(out.data(), out.size());
 }
 

@@ -6,7 +6,7 @@
 
 namespace teems::crypto {
 
-// For one thread at a time, like the suite that it uses.
+// Each call erases the key that it used. For one thread at a time, like the suite that it uses.
 class Generator final : public oblivious::Random {
  public:
   Generator(Suite& suite, const Key& seed) : suite_(&suite), key_(seed) {}
@@ -15,7 +15,6 @@ class Generator final : public oblivious::Random {
  private:
   Suite* suite_;
   Key key_;
-  uint64_t counter_ = 0;
 };
 
 }  // namespace teems::crypto

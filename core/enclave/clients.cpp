@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "enclave/history.hpp"
 #include "enclave/links.hpp"
 #include "enclave/steps.hpp"
 
@@ -9,7 +10,17 @@ namespace teems {
 namespace {
 
 constexpr size_t kFramesAtOnce = 256;
-using SealedRequest = std::array<uint8_t, sizeof(Request) + crypto::kTagBytes>;
+constexpr uint64_t kMostEpochsEarly = 64;
+
+struct LongRequest {
+  Request request;
+  RequestExtension extension;
+};
+
+struct LongReply {
+  Reply reply;
+  ReplyExtension extension;
+};
 
 // Judged on the header alone, so that the host never has to hold a frame that is too long.
 bool is_expected(const Plan& plan, const ClientLink& link, const FrameHeader& header) {
@@ -18,11 +29,20 @@ bool is_expected(const Plan& plan, const ClientLink& link, const FrameHeader& he
     return header.kind == Kind::handshake && header.length == sizeof(crypto::HandshakeMessage);
   }
   if (link.state == LinkState::request) {
-    return header.kind == Kind::control && header.length == sizeof(SealedRequest);
+    return header.kind == Kind::control &&
+           (header.length == sizeof(Request) + crypto::kTagBytes ||
+            header.length == sizeof(LongRequest) + crypto::kTagBytes);
   }
   const size_t most = std::min(link.clients, plan.frame_bundles) * plan.bundle_bytes;
   return link.state == LinkState::ready && header.kind == Kind::bundles &&
          header.length > sizeof(BatchHeader) && header.length <= sizeof(BatchHeader) + most;
+}
+
+// A distant client sends its bundles ahead. The host holds them, and offers them again.
+bool is_early(const Server& server, const ClientLink& link, const uint8_t* body) {
+  const uint64_t epoch = copy_in<BatchHeader>(body).epoch;
+  return link.may_send_early && epoch > server.epoch() &&
+         epoch <= server.epoch() + kMostEpochsEarly;
 }
 
 Status shake_hands(Server& server, ClientLink& link, const uint8_t* body) {
@@ -37,19 +57,39 @@ Status shake_hands(Server& server, ClientLink& link, const uint8_t* body) {
   return Status::ok;
 }
 
-Status answer_request(Server& server, uint32_t number, const uint8_t* body) {
+void post_reply(Server& server, ClientLink& link, ConstBytes reply) {
+  static_assert(sizeof(LongReply) + Channel::kOverhead <= sizeof link.outbox.frame);
+  link.channel.seal_control(server.suite(), reply, link.outbox.frame.data());
+  link.outbox.size = reply.size() + Channel::kOverhead;
+}
+
+// Its length says which version a request is of.
+Status answer_request(Server& server, uint32_t number, ConstBytes body) {
   ClientLink& link = client_link(server, number);
-  Request request{};
-  if (!link.channel.open_control(server.suite(), copy_in<SealedRequest>(body),
-                                 writable_bytes_of(request).data())) {
+  const Bytes sealed = server.memory.thread_scratch[0].frame.first(body.size());
+  std::memcpy(sealed.data(), body.data(), body.size());
+  LongRequest asked{};
+  if (!link.channel.open_control(server.suite(), sealed, writable_bytes_of(asked).data())) {
     return Status::bad_frame;
   }
-  declassify(bytes_of(request).first(offsetof(Request, invitation)),
+  declassify(bytes_of(asked.request).first(offsetof(Request, invitation)),
              "the host learns who enrols and who connects");
-  const Reply reply = join(server, number, request);
-  link.state = reply.answer == Answer::accepted ? LinkState::ready : LinkState::refused;
-  link.channel.seal_control(server.suite(), bytes_of(reply), link.outbox.frame.data());
-  link.outbox.size = sizeof reply + Channel::kOverhead;
+  if (asked.request.operation == Operation::ask_version) {
+    post_reply(server, link,
+               bytes_of(Reply{Answer::accepted, kSessionVersion, 0, 0, server.epoch()}));
+    return Status::ok;
+  }
+  LongReply given{};
+  if (body.size() == sizeof(Request) + crypto::kTagBytes) {
+    given.reply = join(server, number, asked.request);
+    post_reply(server, link, bytes_of(given.reply));
+  } else {
+    declassify(bytes_of(asked.extension).first(offsetof(RequestExtension, chain_key)),
+               "the host saw which epochs this client was shown, and when it reconnected");
+    given.reply = join(server, number, asked.request, asked.extension, given.extension);
+    post_reply(server, link, bytes_of(given));
+  }
+  link.state = given.reply.answer == Answer::accepted ? LinkState::ready : LinkState::refused;
   return Status::ok;
 }
 
@@ -99,21 +139,34 @@ class Intake {
   size_t count_ = 0;
 };
 
-size_t drain_credentials(Server& server, ClientLink& link, Bytes out) {
+// False if `out` has no room for it.
+bool append_control(Server& server, ClientLink& link, ConstBytes plain, Bytes out,
+                    size_t& written) {
+  const size_t size = plain.size() + Channel::kOverhead;
+  if (size > out.size() - written) return false;
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
-  size_t written = 0;
+  link.channel.seal_control(server.suite(), plain, scratch);
+  std::memcpy(&out[written], scratch, size);
+  written += size;
+  return true;
+}
+
+// What follows an accepting reply. False while some of it is left.
+bool drain_greeting(Server& server, ClientLink& link, Bytes out, size_t& written) {
   while (link.credentials_sent < link.clients) {
     const size_t count = std::min(link.clients - link.credentials_sent, kFrameCredentials);
-    const Bytes plain = array_bytes(
-        server.memory.credentials.subspan(link.first_local + link.credentials_sent, count));
-    const size_t size = plain.size() + Channel::kOverhead;
-    if (size > out.size() - written) break;
-    link.channel.seal_control(server.suite(), plain, scratch);
-    std::memcpy(&out[written], scratch, size);
-    written += size;
+    const auto credentials =
+        server.memory.credentials.subspan(link.first_local + link.credentials_sent, count);
+    if (!append_control(server, link, array_bytes(credentials), out, written)) return false;
     link.credentials_sent += count;
   }
-  return written;
+  if (link.owed_history) {
+    const auto since = incarnations_since(*server.memory.restarts,
+                                          server.memory.accounts[link.first_local].saved_epoch);
+    const ConstBytes plain{bytes_of(since.front()).data(), since.size_bytes()};
+    link.owed_history = !append_control(server, link, plain, out, written);
+  }
+  return !link.owed_history;
 }
 
 }  // namespace
@@ -150,7 +203,9 @@ Status feed_client(Server& server, uint32_t link, ConstBytes in, size_t& consume
     if (header.kind == Kind::handshake) {
       status = shake_hands(server, state, rest.data());
     } else if (header.kind == Kind::control) {
-      status = answer_request(server, link, rest.data());
+      status = answer_request(server, link, rest.first(header.length));
+    } else if (is_early(server, state, rest.data())) {
+      break;
     } else {
       status = intake.add(rest.first(header.length));
     }
@@ -166,8 +221,7 @@ Status drain_client(Server& server, uint32_t link, Bytes out, size_t& written) {
   if (state.state == LinkState::closed) return Status::link_closed;
   written = drain_outbox(state.outbox, out);
   if (state.outbox.size > 0 || state.state != LinkState::ready) return Status::ok;
-  written += drain_credentials(server, state, out.subspan(written));
-  if (state.credentials_sent == state.clients && server.stage == Stage::release) {
+  if (drain_greeting(server, state, out, written) && server.stage == Stage::release) {
     size_t mail_bytes = 0;
     drain_mailboxes(server, link, out.subspan(written), mail_bytes);
     written += mail_bytes;

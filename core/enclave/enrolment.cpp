@@ -1,7 +1,9 @@
 // Who holds which id, and on which link. All of that is public; secrets and tags are not.
 #include <algorithm>
 
+#include "enclave/history.hpp"
 #include "enclave/links.hpp"
+#include "enclave/parcel_chain.hpp"
 
 namespace teems {
 namespace {
@@ -44,10 +46,12 @@ Answer check_proof(const Server& server, Range range, const Channel& channel,
              : Answer::bad_proof;
 }
 
-void take_sessions(Server& server, uint32_t link, Range range) {
+// The caller gives them their keys.
+void take_sessions(Server& server, uint32_t link, const Request& request, Range range) {
   ClientLink& state = client_link(server, link);
   state.first_local = range.first_local;
   state.clients = state.sessions_held = range.clients;
+  state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
   for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
     ClientSession& session = server.memory.sessions[local];
     if (session.link != 0) {
@@ -55,9 +59,6 @@ void take_sessions(Server& server, uint32_t link, Range range) {
       if (--older.sessions_held == 0) older = {};
     }
     session.link = link;
-    session.key = session_key(server.suite(), server.memory.credentials[local].secret,
-                              state.channel.session.handshake_hash)
-                      .key;
   }
 }
 
@@ -84,6 +85,14 @@ Answer admit(Server& server, const Channel& channel, const Request& request, Ran
   return enrolling ? enrol(server, range) : check_proof(server, range, channel, request);
 }
 
+// For a client that has proved its secret.
+Answer check_continuity(const Server& server, size_t local, const RequestExtension& extension) {
+  if (!is_in_history(server, local, extension.position)) return Answer::other_history;
+  const uint32_t latest = server.memory.sessions[local].instance;
+  const bool replaced = extension.resuming != 0 && latest != 0 && latest != extension.instance;
+  return replaced ? Answer::replaced : Answer::accepted;
+}
+
 }  // namespace
 
 Reply join(Server& server, uint32_t link, const Request& request) {
@@ -91,9 +100,46 @@ Reply join(Server& server, uint32_t link, const Request& request) {
   Range range{};
   const Answer answer = admit(server, state.channel, request, range);
   if (answer != Answer::accepted) return {answer, request.first, request.count, 0, server.epoch()};
-  take_sessions(server, link, range);
-  state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
+  take_sessions(server, link, request, range);
+  for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
+    server.memory.sessions[local].key =
+        session_key(server.suite(), server.memory.credentials[local].secret,
+                    state.channel.session.handshake_hash)
+            .key;
+    drop_parcel_chain(server, local);
+  }
   return {answer, server.id_of(range.first_local), request.count, 0, server.epoch()};
+}
+
+Reply join(Server& server, uint32_t link, const Request& request, const RequestExtension& extension,
+           ReplyExtension& added) {
+  ClientLink& state = client_link(server, link);
+  Range range{};
+  const bool well_formed = request.count == 1 && extension.step > 0 && extension.step <= kLastStep;
+  Answer answer = well_formed ? admit(server, state.channel, request, range) : Answer::no_such_id;
+  const size_t local = range.first_local;
+  if (answer == Answer::accepted && request.operation == Operation::attach) {
+    answer = check_continuity(server, local, extension);
+  }
+  if (answer != Answer::accepted) return {answer, request.first, request.count, 0, server.epoch()};
+
+  take_sessions(server, link, request, range);
+  state.owed_history = state.may_send_early = true;
+  record_attachment(server, local);
+  if (request.operation == Operation::enrol) drop_parcel_chain(server, local);
+  adopt_parcel_chain(server, local, extension);
+
+  const auto chains = server.memory.parcel_chains;
+  added = {{},
+           server.memory.accounts[local].saved_epoch,
+           server.memory.restarts->history[0].first_epoch,
+           chains.empty() ? 0 : chains[local].step};
+  server.random().fill(added.seed);
+  ClientSession& session = server.memory.sessions[local];
+  session.key =
+      seeded_session_key(server.suite(), server.memory.credentials[local].secret, added.seed);
+  session.instance = extension.instance;
+  return {answer, server.id_of(local), 1, 0, server.epoch()};
 }
 
 void leave(Server& server, uint32_t link) {
@@ -102,6 +148,7 @@ void leave(Server& server, uint32_t link) {
     ClientSession& session = server.memory.sessions[local];
     if (session.link != link) continue;
     session.link = 0;
+    session.key = {};
     if (server.memory.accounts[local].standing == Standing::provisional) {
       server.memory.accounts[local] = {};
       server.enrolled--;

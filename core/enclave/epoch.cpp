@@ -1,5 +1,6 @@
 // The order of things: ingest, admit, deal, route, store.
 #include "enclave/links.hpp"
+#include "enclave/parcel_chain.hpp"
 #include "enclave/steps.hpp"
 
 namespace teems {
@@ -7,6 +8,7 @@ namespace {
 
 void open_next_epoch(Server& server) {
   if (server.waksman) server.waksman->prepare(server.machine, server.random());
+  ratchet_peer_links(server);
   server.memory.restarts->epoch++;
   server.bundles = 0;
   server.stage = Stage::ingest;
@@ -62,6 +64,7 @@ Status advance(Server& server) {
       break;
     case Stage::route:
       store_in_slots(server);
+      advance_parcel_chains(server);
       server.stage = server.params.backlog > 0 ? Stage::storing : Stage::release;
       break;
     case Stage::storing:

@@ -21,7 +21,7 @@ class Batch {
       : server_(server),
         params_(server.params),
         addressing_(server.plan),
-        bench_(server.memory.thread_scratch[thread]),
+        scratch_(server.memory.thread_scratch[thread]),
         first_local_(first_local),
         thread_(thread),
         epoch_(server.epoch()),
@@ -29,24 +29,24 @@ class Batch {
         client_macs_(params_.token_out + (params_.token_in > 0 ? 1 : 0)) {}
 
   size_t ingest(uint32_t link, ConstBytes sealed) {
-    std::memcpy(bench_.frame.data(), sealed.data(), sealed.size());
+    std::memcpy(scratch_.frame.data(), sealed.data(), sealed.size());
     size_t accepted = 0;
     for (uint32_t offset = 0; offset < sealed.size() / server_.plan.bundle_bytes; offset++) {
-      if (open_bundle(link, offset)) bench_.accepted[accepted++] = offset;
+      if (open_bundle(link, offset)) scratch_.accepted[accepted++] = offset;
     }
     TokenMacs macs(server_, accepted * client_macs_, thread_);
-    for (size_t i = 0; i < accepted; i++) read_tokens(bench_.accepted[i], macs, i * client_macs_);
+    for (size_t i = 0; i < accepted; i++) read_tokens(scratch_.accepted[i], macs, i * client_macs_);
     macs.compute();
     for (size_t i = 0; i < accepted; i++) {
-      write_token_rows(bench_.accepted[i], macs, i * client_macs_);
-      write_id_rows(bench_.accepted[i]);
+      write_token_rows(scratch_.accepted[i], macs, i * client_macs_);
+      write_id_rows(scratch_.accepted[i]);
     }
     return accepted;
   }
 
  private:
   [[nodiscard]] uint8_t* bundle(size_t offset) const {
-    return &bench_.frame[offset * server_.plan.bundle_bytes];
+    return &scratch_.frame[offset * server_.plan.bundle_bytes];
   }
   [[nodiscard]] Token token(size_t offset, size_t slot) const {
     return load<Token>(bundle(offset) + sizeof(Control) + slot * sizeof(Token));
@@ -79,7 +79,7 @@ class Batch {
       return false;
     }
     session.included_epoch = epoch_;
-    server_.memory.notices[local] = {1, 0, load<crypto::Block>(data + size), {0, 0, {0, 0}}};
+    server_.memory.notices[local] = {1, 0, 0, load<crypto::Block>(data + size), {0, 0, {0, 0}}};
     const uint64_t saved = declassify(load<Control>(data).saved_epoch,
                                       "the host learns which stored mail it may delete");
     Account& account = server_.memory.accounts[local];
@@ -152,7 +152,7 @@ class Batch {
   Server& server_;
   const Params& params_;
   const Addressing addressing_;
-  const ThreadScratch& bench_;
+  const ThreadScratch& scratch_;
   const size_t first_local_;
   const size_t thread_;
   const uint64_t epoch_;

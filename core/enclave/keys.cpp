@@ -41,9 +41,24 @@ SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
   return load<SessionKey>(hash_joined(suite, {label("S"), secret, handshake_hash}).data());
 }
 
-crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& secret, uint64_t incarnation) {
+crypto::Block seeded_session_key(crypto::Suite& suite, const crypto::Block& secret,
+                                 const crypto::Block& seed) {
+  return load<crypto::Block>(hash_joined(suite, {label("K"), secret, seed}).data());
+}
+
+crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
+                         uint64_t incarnation) {
   return load<crypto::Block>(
-      hash_joined(suite, {label("P"), secret, bytes_of(incarnation)}).data());
+      hash_joined(suite, {label("P"), chain_key, bytes_of(incarnation)}).data());
+}
+
+crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key) {
+  return load<crypto::Block>(hash_joined(suite, {label("C"), chain_key}).data());
+}
+
+void Channel::ratchet(crypto::Suite& suite) {
+  session.send_key = hash_joined(suite, {label("R"), session.send_key});
+  session.receive_key = hash_joined(suite, {label("R"), session.receive_key});
 }
 
 void Channel::seal_control(crypto::Suite& suite, ConstBytes plain, uint8_t* frame) {

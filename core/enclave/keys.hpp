@@ -20,7 +20,12 @@ crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, 
                              uint32_t count);
 SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
                        const crypto::Digest& handshake_hash);
-crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& secret, uint64_t incarnation);
+// Version 2's key. Only the two ends ever saw the seed, and neither keeps it.
+crypto::Block seeded_session_key(crypto::Suite& suite, const crypto::Block& secret,
+                                 const crypto::Block& seed);
+crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
+                         uint64_t incarnation);
+crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key);
 
 inline void xor_into(crypto::Block& sum, const crypto::Block& term) {
   for (size_t i = 0; i < sum.size(); i++) sum[i] ^= term[i];
@@ -43,6 +48,8 @@ struct Channel {
 
   static constexpr size_t kOverhead = sizeof(FrameHeader) + crypto::kTagBytes;
 
+  // Replaces both keys with their hashes, so that the new ones open nothing sent so far.
+  void ratchet(crypto::Suite& suite);
   // Writes kOverhead more bytes than `plain` has.
   void seal_control(crypto::Suite& suite, ConstBytes plain, uint8_t* frame);
   // `sealed` is a frame without its header.

@@ -31,6 +31,8 @@ Status feed_peer(Server& server, size_t peer, ConstBytes in, size_t& consumed);
 void drain_peer(Server& server, size_t peer, Bytes out, size_t& written);
 // Fills in `awaited`, `first_awaited` and `unsent`.
 void count_peers(const Server& server, Progress& progress);
+// Between epochs, when nothing is in flight.
+void ratchet_peer_links(Server& server);
 void greet_peers(Server& server);
 // False unless all servers start from the same state.
 bool open_incarnation(Server& server);
@@ -43,6 +45,9 @@ Status drain_client(Server& server, uint32_t link, Bytes out, size_t& written);
 
 // Enrols or attaches the clients that the request names, on this link.
 Reply join(Server& server, uint32_t link, const Request& request);
+// The same in version 2, for one client. `added` is filled in if it is accepted.
+Reply join(Server& server, uint32_t link, const Request& request, const RequestExtension& extension,
+           ReplyExtension& added);
 // Frees the link's sessions, and the ids that were only provisionally theirs.
 void leave(Server& server, uint32_t link);
 

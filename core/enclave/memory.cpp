@@ -63,6 +63,11 @@ Memory lay_out(const Plan& plan, Arena& arena) {
   memory.keys = arena.take<ServerKeys>(1).data();
   memory.credentials = arena.take<Credential>(plan.max_clients);
   memory.grants = arena.take<Grant>(plan.max_clients * plan.client_grants);
+  memory.version_1_bytes = arena.used();
+  const size_t stored_clients = params.backlog > 0 ? plan.max_clients : 0;
+  memory.parcel_chains = arena.take<ParcelChain>(stored_clients);
+  memory.last_positions = arena.take<LastPositions>(stored_clients);
+  memory.parcel_keys = arena.take<ParcelKeys>(stored_clients);
   memory.durable_bytes = arena.used();
   arena.guard();
 

@@ -39,12 +39,7 @@ class Arena {
   bool guarded_ = false;
 };
 
-struct Incarnation {
-  std::array<uint64_t, 2> id;
-  uint64_t first_epoch;
-};
-
-// The structures from here to Grant are the sealed state: a change needs a new version of it.
+// The structures from here to ParcelKeys are the sealed state: a change needs a new version of it.
 struct RestartHistory {
   crypto::Digest manifest_hash;
   uint64_t epoch;  // The one that is open or running; when sealed, the one just completed.
@@ -72,6 +67,23 @@ struct Grant {
   SecretWord last_epoch;
 };
 
+// Where a client's chain of parcel keys stands. Step 0 is version 1: the key is its secret.
+struct ParcelChain {
+  uint64_t id;
+  uint64_t first_epoch;  // Of the parcels at `step`.
+  uint32_t step;
+  uint32_t previous_step;
+};
+
+// The furthest that a client may have got, kept for when the restart history no longer has it.
+using LastPositions = std::array<Position, 2>;
+
+struct ParcelKeys {
+  crypto::Block present;
+  crypto::Block previous;
+};
+
+static_assert(sizeof(ParcelChain) == 24 && sizeof(LastPositions) == 48 && sizeof(ParcelKeys) == 32);
 static_assert(sizeof(RestartHistory) == 24624 && sizeof(Account) == 16 &&
               sizeof(ServerKeys) == 64 && sizeof(Credential) == 24 && sizeof(Grant) == 24);
 
@@ -79,12 +91,13 @@ static_assert(sizeof(RestartHistory) == 24624 && sizeof(Account) == 16 &&
 struct ClientSession {
   crypto::Block key;
   uint64_t included_epoch;
-  uint32_t link;  // 0 for none: that number is a peer's.
+  uint32_t link;      // 0 for none: that number is a peer's.
+  uint32_t instance;  // Which running copy of the client attached last.
 };
 
 // A handshake message or a reply that waits to be drained.
 struct Outbox {
-  std::array<uint8_t, 64> frame;
+  std::array<uint8_t, 96> frame;
   size_t size;
 };
 
@@ -98,6 +111,8 @@ struct ClientLink {
   size_t clients;
   size_t sessions_held;  // Falls as newer links take its clients.
   size_t credentials_sent;
+  bool owed_history;
+  bool may_send_early;
   uint64_t cursor_epoch;  // The epoch that the next two count in.
   size_t next_bundle;
   size_t next_mailbox;
@@ -114,7 +129,7 @@ struct PeerLink {
 
 struct Hello {
   crypto::Key fresh;
-  std::array<uint64_t, 2> state_incarnation;
+  IncarnationId state_incarnation;
   uint64_t state_epoch;
 };
 
@@ -136,13 +151,18 @@ struct Admission {
 };
 
 struct Memory {
-  // The first `public_bytes` of the block hold no secret, and the first `durable_bytes` are sealed.
+  // The first `durable_bytes` of the block are sealed. Of those, the first `public_bytes`, the
+  // chains and the positions hold no secret.
   RestartHistory* restarts;
   std::span<Account> accounts;
   size_t public_bytes;
   ServerKeys* keys;
   std::span<Credential> credentials;
   std::span<Grant> grants;
+  size_t version_1_bytes;
+  std::span<ParcelChain> parcel_chains;  // These three are empty in a fleet that stores nothing.
+  std::span<LastPositions> last_positions;
+  std::span<ParcelKeys> parcel_keys;
   size_t durable_bytes;
 
   std::span<crypto::Key> manifest_keys;

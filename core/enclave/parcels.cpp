@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "enclave/history.hpp"
+#include "enclave/parcel_chain.hpp"
 #include "enclave/row.hpp"
 #include "enclave/steps.hpp"
 
@@ -14,30 +16,32 @@ Bytes contents(Bytes frame) {
   return frame.subspan(kHeadBytes, frame.size() - kHeadBytes - crypto::kTagBytes);
 }
 
-void seal_parcel(Server& server, size_t local, bool folded, uint64_t first_epoch,
-                 uint64_t last_epoch, Bytes frame) {
-  const ParcelHeader header{server.id_of(local),
-                            folded ? 1U : 0U,
-                            server.memory.restarts->present().id[0],
-                            server.storage_serial++,
-                            first_epoch,
-                            last_epoch,
-                            server.memory.accounts[local].saved_epoch};
+// Fills in the header's serial and saved epoch. The key of its step must be known.
+void seal_parcel(Server& server, ParcelHeader header, Bytes frame) {
+  const size_t local = header.client / server.params.servers;
+  header.serial = server.storage_serial++;
+  header.saved_epoch = server.memory.accounts[local].saved_epoch;
   store(frame.data(), frame_header(Kind::parcel, frame.size() - sizeof(FrameHeader)));
   store(frame.data() + sizeof(FrameHeader), header);
   const Bytes plain = contents(frame);
   server.suite().seal(
-      parcel_key(server.suite(), server.memory.credentials[local].secret, header.incarnation),
+      parcel_key(server.suite(), *chain_key_at(server, local, header.step()), header.incarnation),
       nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain, plain.data(),
       plain.data() + plain.size());
 }
 
 // Copies the host's frame into `frame`, and opens it there.
 bool open_parcel(Server& server, const ParcelHeader& header, const uint8_t* in, Bytes frame) {
+  const crypto::Block* chain_key =
+      chain_key_at(server, header.client / server.params.servers, header.step());
+  // Version 1 named the incarnation that folded a parcel, which need not have lasted.
+  if (chain_key == nullptr ||
+      (header.step() > 0 && !is_in_history(*server.memory.restarts, header))) {
+    return false;
+  }
   std::memcpy(frame.data(), in, frame.size());
   const Bytes plain = contents(frame);
-  const Credential& credential = server.memory.credentials[header.client / server.params.servers];
-  return server.suite().open(parcel_key(server.suite(), credential.secret, header.incarnation),
+  return server.suite().open(parcel_key(server.suite(), *chain_key, header.incarnation),
                              nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain,
                              plain.data(), plain.data() + plain.size());
 }
@@ -89,7 +93,7 @@ bool is_enrolled(const Server& server, size_t local) {
 bool may_follow(const Server& server, const std::optional<ParcelHeader>& before,
                 const ParcelHeader& next) {
   if (before) {
-    return next.client == before->client && next.folded == 0 &&
+    return next.client == before->client && !next.folded() && next.step() >= before->step() &&
            next.first_epoch == before->last_epoch + 1;
   }
   return next.client % server.params.servers == server.index &&
@@ -104,7 +108,10 @@ Status seal_parcels(Server& server, uint32_t& cursor, Bytes out, size_t& written
   for (; cursor < server.home_clients && frame.size() <= out.size() - written; cursor++) {
     if (!is_enrolled(server, cursor)) continue;
     write_mailbox(server, cursor, contents(frame).data());
-    seal_parcel(server, cursor, false, server.epoch(), server.epoch(), frame);
+    seal_parcel(server,
+                {server.id_of(cursor), server.memory.parcel_chains[cursor].step << 1U,
+                 server.memory.restarts->present().id[0], 0, server.epoch(), server.epoch(), 0},
+                frame);
     std::memcpy(&out[written], frame.data(), frame.size());
     written += frame.size();
   }
@@ -121,12 +128,12 @@ Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
   while (!in.empty()) {
     if (in.size() < kHeadBytes) return Status::bad_parcels;
     const auto header = copy_in<ParcelHeader>(in.data() + sizeof(FrameHeader));
-    const Bytes frame = header.folded != 0 ? folded : plain;
+    const Bytes frame = header.folded() ? folded : plain;
     if (in.size() < frame.size() || !may_follow(server, last, header) ||
         !open_parcel(server, header, in.data(), frame)) {
       return Status::bad_parcels;
     }
-    if (header.folded == 0) {
+    if (!header.folded()) {
       file_mailbox(server, header.last_epoch, contents(plain).data(), contents(folded).data());
     }
     if (!last) first_epoch = header.first_epoch;
@@ -134,8 +141,10 @@ Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
     in = in.subspan(frame.size());
   }
   if (!last) return Status::bad_parcels;
-  seal_parcel(server, last->client / server.params.servers, true, first_epoch, last->last_epoch,
-              folded);
+  // Under the last parcel's key, which outlasts a crash of this incarnation.
+  last->folded_and_step |= 1U;
+  last->first_epoch = first_epoch;
+  seal_parcel(server, *last, folded);
   std::memcpy(out.data(), folded.data(), folded.size());
   written = folded.size();
   return Status::ok;

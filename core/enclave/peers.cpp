@@ -1,6 +1,5 @@
 // From a list of keys to a fleet: the manifest, the handshakes, and one shared incarnation.
-#include <algorithm>
-
+#include "enclave/history.hpp"
 #include "enclave/links.hpp"
 
 namespace teems {
@@ -27,6 +26,7 @@ Status feed_handshake(Server& server, size_t peer, ConstBytes in, size_t& consum
   if (!initiates(server, peer)) {
     post_handshake(link.outbox, Kind::peer_handshake, server.index, reply);
   }
+  link.initiator = {};
   link.channel = {*session, 0, 0};
   link.state = LinkState::ready;
   consumed = kHandshakeFrameBytes;
@@ -105,6 +105,12 @@ void count_peers(const Server& server, Progress& progress) {
   }
 }
 
+void ratchet_peer_links(Server& server) {
+  for (PeerLink& link : server.memory.peers) {
+    if (link.state == LinkState::ready) link.channel.ratchet(server.suite());
+  }
+}
+
 void greet_peers(Server& server) {
   const RestartHistory& restarts = *server.memory.restarts;
   Hello& own = server.memory.hellos[server.index];
@@ -133,14 +139,7 @@ bool open_incarnation(Server& server) {
   if (!server.restored) server.memory.keys->fleet_key = hash_hellos(server, 'K');
   const crypto::Digest id = hash_hellos(server, 'I');
   declassify(id, "an incarnation is a public random name");
-
-  RestartHistory& restarts = *server.memory.restarts;
-  if (restarts.incarnations == restarts.history.size()) {
-    std::copy(restarts.history.begin() + 1, restarts.history.end(), restarts.history.begin());
-    restarts.incarnations--;
-  }
-  restarts.history[restarts.incarnations++] = {load<std::array<uint64_t, 2>>(id.data()),
-                                               restarts.epoch + 1};
+  add_incarnation(server, load<IncarnationId>(id.data()));
   return true;
 }
 

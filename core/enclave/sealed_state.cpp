@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kChunkBytes = 61440;
 constexpr std::array<char, 12> kMagic{"TEEMS state"};
-constexpr uint32_t kStateVersion = 1;
+constexpr uint32_t kStateVersion = 2;  // Version 1 lacks the last tables, for which zeros do.
 
 // Every chunk authenticates it.
 struct StateHeader {
@@ -26,8 +26,7 @@ static_assert(sizeof(StateHeader) == 728);
 
 // Calls visit(number, its plain bytes, its offset in the sealed state) while that returns true.
 template <class Visit>
-bool for_each_chunk(const Server& server, const Visit& visit) {
-  const size_t total = server.memory.durable_bytes;
+bool for_each_chunk(const Server& server, size_t total, const Visit& visit) {
   for (uint32_t chunk = 0; chunk * kChunkBytes < total; chunk++) {
     const size_t start = chunk * kChunkBytes;
     const Bytes plain{server.block + start, std::min(kChunkBytes, total - start)};
@@ -48,32 +47,39 @@ Status seal_state(Server& server, Bytes out, size_t& written) {
   StateHeader header{
       kMagic, kStateVersion, server.epoch(), server.storage_serial++, server.index, server.params,
       {}};
-  if (!server.platform.seal_key(server.storage_key, header.key)) return Status::platform_failed;
+  // A key of its own, so that what is in memory later opens no earlier state.
+  crypto::Key key;
+  server.random().fill(key);
+  if (!server.platform.seal_key(key, header.key)) return Status::platform_failed;
   declassify(header.key, "the platform has sealed this key");
   store(out.data(), header);
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
-  for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
-    server.suite().seal(server.storage_key, nonce_of(chunk, header.serial), bytes_of(header), plain,
-                        scratch, scratch + plain.size());
-    std::memcpy(&out[offset], scratch, plain.size() + crypto::kTagBytes);
-    return true;
-  });
+  for_each_chunk(server, server.memory.durable_bytes,
+                 [&](uint32_t chunk, Bytes plain, size_t offset) {
+                   server.suite().seal(key, nonce_of(chunk, header.serial), bytes_of(header), plain,
+                                       scratch, scratch + plain.size());
+                   std::memcpy(&out[offset], scratch, plain.size() + crypto::kTagBytes);
+                   return true;
+                 });
   written = server.plan.state_bytes;
   return Status::ok;
 }
 
 Status restore_state(Server& server, ConstBytes sealed) {
-  if (sealed.size() != server.plan.state_bytes) return Status::bad_state;
+  if (sealed.size() < sizeof(StateHeader)) return Status::bad_state;
   const auto header = copy_in<StateHeader>(sealed.data());
+  const size_t total =
+      header.version == 1 ? server.memory.version_1_bytes : server.memory.durable_bytes;
   crypto::Key key;
-  if (header.magic != kMagic || header.version != kStateVersion || header.server != server.index ||
+  if (header.magic != kMagic || header.version == 0 || header.version > kStateVersion ||
+      sealed.size() != sealed_state_bytes(total) || header.server != server.index ||
       std::memcmp(&header.params, &server.params, sizeof(Params)) != 0 ||
       !server.platform.unseal_key(header.key, key)) {
     return Status::bad_state;
   }
   mark_secret(key.data(), key.size());
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
-  if (!for_each_chunk(server, [&](uint32_t chunk, Bytes plain, size_t offset) {
+  if (!for_each_chunk(server, total, [&](uint32_t chunk, Bytes plain, size_t offset) {
         std::memcpy(scratch, &sealed[offset], plain.size() + crypto::kTagBytes);
         return server.suite().open(key, nonce_of(chunk, header.serial), bytes_of(header),
                                    {scratch, plain.size()}, plain.data(), scratch + plain.size());
@@ -82,6 +88,8 @@ Status restore_state(Server& server, ConstBytes sealed) {
   }
   declassify({server.block, server.memory.public_bytes},
              "the host saw every start, epoch and enrolment happen");
+  declassify(array_bytes(server.memory.parcel_chains), "each parcel shows its step");
+  declassify(array_bytes(server.memory.last_positions), "the host saw when each client attached");
 
   // Native sealing keeps no one out, so even an authentic state is checked before it is an index.
   const RestartHistory& restarts = *server.memory.restarts;

@@ -34,7 +34,6 @@ Status Server::start() {
   mark_secret(seed.data(), seed.size());
   generator = std::make_unique<crypto::Generator>(suite(), seed);
   random().fill(memory.keys->static_secret);
-  random().fill(storage_key);
   SecretWord serial;
   random().fill(writable_bytes_of(serial));
   storage_serial = declassify(serial, "a random nonce, written beside what it seals");

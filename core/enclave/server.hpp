@@ -49,7 +49,6 @@ struct Server {
   crypto::Identity identity{};
 
   // Drawn at each start, so that no replay of stored data repeats a nonce.
-  crypto::Key storage_key{};
   uint64_t storage_serial = 0;
 
   Stage stage = Stage::unpinned;

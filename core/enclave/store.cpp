@@ -50,6 +50,9 @@ void write_mailbox(const Server& server, size_t local, uint8_t* out) {
   } else {
     std::memset(out, 0, sizeof(Notice));
   }
+  if (!server.memory.parcel_chains.empty()) {
+    store(out + offsetof(Notice, step), server.memory.parcel_chains[local].step);
+  }
   out += sizeof(Notice);
   const SecretWord tag = server.memory.credentials[local].tag;
   const size_t width = server.params.msg_size;

@@ -31,8 +31,19 @@ struct BatchHeader {
 };
 inline constexpr size_t kBatchOverhead = sizeof(FrameHeader) + sizeof(BatchHeader);
 
-enum class Operation : uint32_t { enrol = 1, attach };
-enum class Answer : uint32_t { accepted, bad_invitation, taken, bad_proof, no_such_id };
+// The newest version of joining. Frames are the same in both.
+inline constexpr uint32_t kSessionVersion = 2;
+
+enum class Operation : uint32_t { enrol = 1, attach, ask_version };
+enum class Answer : uint32_t {
+  accepted,
+  bad_invitation,
+  taken,
+  bad_proof,
+  no_such_id,
+  other_history,
+  replaced,
+};
 
 struct Request {
   Operation operation;
@@ -49,6 +60,37 @@ struct Reply {
   uint32_t count;
   uint32_t unused;
   uint64_t epoch;
+};
+
+using IncarnationId = std::array<uint64_t, 2>;
+
+struct Incarnation {
+  IncarnationId id;
+  uint64_t first_epoch;
+};
+
+// A completed epoch, and the incarnation that ran it.
+struct Position {
+  IncarnationId incarnation;
+  uint64_t epoch;
+};
+
+// What version 2 adds to a request.
+struct RequestExtension {
+  Position position;
+  uint32_t instance;
+  uint32_t resuming;
+  uint64_t chain;
+  uint64_t step;
+  crypto::Block chain_key;
+};
+
+// What version 2 adds to a reply.
+struct ReplyExtension {
+  crypto::Block seed;
+  uint64_t saved_epoch;
+  uint64_t oldest_epoch;
+  uint64_t step;
 };
 
 struct Credential {
@@ -74,7 +116,8 @@ struct Control {
 
 // The head of a mailbox.
 struct Notice {
-  uint64_t included;
+  uint32_t included;
+  uint32_t step;
   SecretWord valid_tokens;
   crypto::Block bundle_tag;
   Token granted;
@@ -88,13 +131,17 @@ struct MessageHeader {
 
 struct ParcelHeader {
   uint32_t client;
-  uint32_t folded;
+  uint32_t folded_and_step;
   uint64_t incarnation;
   uint64_t serial;
   uint64_t first_epoch;
   uint64_t last_epoch;
   uint64_t saved_epoch;
+
+  [[nodiscard]] bool folded() const { return (folded_and_step & 1U) != 0; }
+  [[nodiscard]] uint32_t step() const { return folded_and_step >> 1U; }
 };
+inline constexpr uint32_t kLastStep = 0x7FFFFFFF;
 
 template <class T>
 T load(const uint8_t* from) {
