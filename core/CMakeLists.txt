@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.18)
-project(teems LANGUAGES CXX)
+project(teems LANGUAGES C CXX)
 
 option(TEEMS_TESTS "Build the GoogleTest binary, and make warnings errors" OFF)
+# pip and the Makefile name an interpreter. Without one, the build is libteems alone.
+if(Python_EXECUTABLE)
+  set(python_named ON)
+endif()
+option(TEEMS_PYTHON "Build the extension, the audit's driver and the SGX backends" ${python_named})
 option(TEEMS_IPSEC_MB "Use intel-ipsec-mb and BearSSL where both are installed" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,24 +34,14 @@ add_library(teems_platform STATIC ${sources})
 target_link_libraries(teems_platform PUBLIC teems_trusted Threads::Threads ${CMAKE_DL_LIBS})
 
 teems_sources(sources swarm)
-add_library(teems_swarm STATIC ${sources})
+add_library(teems_swarm STATIC EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(teems_swarm PUBLIC teems_platform)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-teems_sources(sources bindings)
-pybind11_add_module(_core NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE teems_swarm)
-# No loop over messages lives in the bindings, and they compile much faster so.
-target_compile_options(_core PRIVATE -O1)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Distributions build static libraries for executables: they link here only once hidden.
-  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
+include(cmake/library.cmake)
+if(TEEMS_PYTHON)
+  include(cmake/python.cmake)
+  include(cmake/sgx.cmake)
 endif()
-install(TARGETS _core LIBRARY DESTINATION pyteems)
-include(cmake/audit.cmake)
-
-include(cmake/sgx.cmake)
 
 if(TEEMS_TESTS)
   find_package(GTest REQUIRED)
@@ -54,6 +49,10 @@ if(TEEMS_TESTS)
   add_executable(core_tests ${sources})
   target_compile_options(core_tests PRIVATE -O1)
   target_link_libraries(core_tests PRIVATE teems_swarm GTest::gtest_main)
+
+  # The Python tests compile this against an installed copy. Here it is for the linters.
+  add_library(c_sources OBJECT EXCLUDE_FROM_ALL ../tests/api/abi_test.c)
+  target_link_libraries(c_sources PRIVATE teems)
 
   teems_sources(sources ../tests/hostile)
   add_executable(hostile_tests ${sources})

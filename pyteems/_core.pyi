@@ -39,8 +39,6 @@ class Plan:
     state_bytes: int
     parcel_bytes: int  # A whole frame.
     folded_bytes: int  # A whole frame.
-    bucket_rows: int
-    column_items: int
     def mailbox_stream_bytes(self, clients: int) -> int:
         """All the mailbox frames of one epoch, on a link with this many clients."""
 

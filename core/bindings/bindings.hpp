@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 
+#include "api/boundary.hpp"
 #include "enclave/ecalls.hpp"
 #include "enclave/wire.hpp"
 
@@ -26,9 +27,9 @@ class View {
   View& operator=(const View&) = delete;
   ~View() { PyBuffer_Release(&buffer_); }
 
-  [[nodiscard]] Bytes bytes() const {
-    return {static_cast<uint8_t*>(buffer_.buf), static_cast<size_t>(buffer_.len)};
-  }
+  [[nodiscard]] uint8_t* data() const { return static_cast<uint8_t*>(buffer_.buf); }
+  [[nodiscard]] size_t size() const { return static_cast<size_t>(buffer_.len); }
+  [[nodiscard]] Bytes bytes() const { return {data(), size()}; }
 
  private:
   Py_buffer buffer_{};
@@ -65,5 +66,9 @@ class EnclaveError : public std::runtime_error {
 class AbortError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// Raises a failure of libteems, on the thread where it happened, as the exception for its kind.
+void check(teems_status status);
+teems_plan plan_for(const teems_params& params);
 
 }  // namespace teems::bindings

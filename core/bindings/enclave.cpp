@@ -1,157 +1,133 @@
-// The ECALLs as a Python class, with statuses as exceptions.
+// The enclave of teems.h as a Python class, with statuses as exceptions.
 #include <pybind11/native_enum.h>
 
 #include <vector>
 
 #include "bindings/bindings.hpp"
-#include "platform/backend.hpp"
 #include "platform/cpu.hpp"
-#include "swarm/client_group.hpp"
 
 namespace teems::bindings {
 namespace {
 
-constexpr size_t kReportBytes = 1024;
-
-void check(Status status) {
-  if (status == Status::ok) return;
-  const char* message = platform::describe(status);
-  if (status >= Status::bad_peer_frame) throw AbortError(message);
-  if (status >= Status::bad_frame) throw swarm::LinkFault(message);
-  throw EnclaveError(message);
-}
-
-// An enclave that SGX has lost is as finished as one that aborted.
-template <class Call>
-auto through_backend(const Call& call) {
-  try {
-    return without_gil(call);
-  } catch (const platform::SgxFault& fault) {
-    throw AbortError(fault.what());
-  }
-}
-
 class Handle {
  public:
-  Handle(size_t threads, const std::string& runtime, py::handle image) {
+  Handle(uint32_t threads, const std::string& runtime, py::handle image) {
     const View view(image);
-    backend_ = through_backend([&] {
-      return runtime.empty() ? platform::load_native(threads)
-                             : platform::load_sgx(runtime.c_str(), view.bytes(), threads);
-    });
+    const teems_backend backend{sizeof backend, threads,
+                                runtime.empty() ? nullptr : runtime.c_str(), view.data(),
+                                view.size()};
+    teems_enclave* created = nullptr;
+    check(without_gil([&] { return teems_enclave_create(&backend, &created); }));
+    enclave_.reset(created, teems_enclave_destroy);
   }
 
   static Handle with_insecure_seed(size_t threads, uint64_t seed) {
-    return Handle(platform::load_insecure_seeded(threads, seed));
+    return Handle(api::handle_for(platform::load_insecure_seeded(threads, seed)));
   }
 
   void open(py::handle params, uint32_t server, py::handle door_key, bool open_door,
             py::handle state) {
-    const Config config{params_from(params),
-                        server,
-                        static_cast<uint32_t>(platform::chosen_simd()),
-                        static_cast<uint32_t>(platform::chosen_crypto()),
-                        platform::cpu_features(),
-                        open_door ? 1U : 0U,
-                        from_python<crypto::Key>(door_key)};
+    const teems_params asked = api::params_for_abi(params_from(params));
+    teems_config config{.size = sizeof config,
+                        .server = server,
+                        .params = &asked,
+                        .door_key = {},
+                        .simd = platform::name_of(platform::chosen_simd()),
+                        .crypto = platform::name_of(platform::chosen_crypto()),
+                        .open_door = open_door ? 1U : 0U};
+    store(config.door_key, from_python<crypto::Key>(door_key));
     const View sealed(state);
-    call([&](Ecalls& ecalls) { return ecalls.open(config, sealed.bytes()); });
-    plan_ = make_plan(config.params);
+    call(teems_enclave_open, &config, sealed.data(), sealed.size());
+    plan_ = plan_for(asked);
   }
 
   py::tuple report(py::handle target) {
     const View info(target);
-    std::array<uint8_t, kReportBytes> out{};
-    size_t written = 0;
-    call([&](Ecalls& ecalls) { return ecalls.report(info.bytes(), out, written); });
-    const ConstBytes both{out.data(), written};
-    return py::make_tuple(to_python(both.first(sizeof(crypto::Key))),
-                          to_python(both.subspan(sizeof(crypto::Key))));
+    std::array<uint8_t, TEEMS_REPORT_BYTES> out{};
+    const ConstBytes both = written_to(out, teems_enclave_report, info.data(), info.size());
+    return py::make_tuple(to_python(both.first(TEEMS_KEY_BYTES)),
+                          to_python(both.subspan(TEEMS_KEY_BYTES)));
   }
 
   void pin(py::handle keys) {
     const View view(keys);
-    call([&](Ecalls& ecalls) { return ecalls.pin(view.bytes()); });
+    call(teems_enclave_pin, view.data(), view.size());
   }
 
-  template <bool kConnected>
-  void reset_link(uint32_t link) {
-    call([&](Ecalls& ecalls) { return ecalls.reset_link(link, kConnected); });
-  }
+  void connect(uint32_t link) { call(teems_enclave_connect, link); }
+  void disconnect(uint32_t link) { call(teems_enclave_disconnect, link); }
 
   size_t feed(uint32_t link, py::handle data) {
     const View view(data);
     size_t consumed = 0;
-    call([&](Ecalls& ecalls) { return ecalls.feed(link, view.bytes(), consumed); });
+    call(teems_enclave_feed, link, view.data(), view.size(), &consumed);
     return consumed;
   }
 
   size_t drain(uint32_t link, py::handle out) {
-    const View view(out, PyBUF_WRITABLE);
-    size_t written = 0;
-    call([&](Ecalls& ecalls) { return ecalls.drain(link, view.bytes(), written); });
-    return written;
+    return written_to(View(out, PyBUF_WRITABLE).bytes(), teems_enclave_drain, link).size();
   }
 
-  void close_batch() {
-    call([](Ecalls& ecalls) { return ecalls.close_batch(); });
-  }
+  void close_batch() { call(teems_enclave_close_batch); }
 
   Stage work() {
-    call([](Ecalls& ecalls) { return ecalls.work(); });
-    return progress(0).stage;
+    call(teems_enclave_work);
+    return static_cast<Stage>(progress(0).stage);
   }
 
-  Progress progress(uint32_t link) {
-    Progress progress{};
-    call([&](Ecalls& ecalls) { return ecalls.progress(link, progress); });
+  teems_progress progress(uint32_t link) {
+    teems_progress progress{};
+    progress.size = sizeof progress;
+    call(teems_enclave_progress, link, &progress);
     return progress;
   }
 
-  py::bytes seal_state() { return seal_whole(Sealable::state, {}, plan_.state_bytes); }
+  py::bytes seal_state() {
+    std::vector<uint8_t> out(plan_.state_bytes);
+    return to_python(written_to(out, teems_enclave_seal_state));
+  }
 
   py::bytes fold(py::handle parcels) {
-    return seal_whole(Sealable::fold, View(parcels).bytes(), plan_.folded_bytes);
+    const View view(parcels);
+    std::vector<uint8_t> out(plan_.folded_bytes);
+    return to_python(written_to(out, teems_enclave_fold, view.data(), view.size()));
   }
 
   py::tuple seal_parcels(uint32_t cursor, py::handle out) {
     const View view(out, PyBUF_WRITABLE);
-    size_t written = 0;
-    call([&](Ecalls& ecalls) {
-      return ecalls.seal(Sealable::parcels, cursor, {}, view.bytes(), written);
-    });
+    const size_t written = written_to(view.bytes(), teems_enclave_seal_parcels, &cursor).size();
     return py::make_tuple(written, cursor);
   }
 
-  [[nodiscard]] double hidden_cpu_seconds() const {
-    return backend()->helper_threads().hidden_cpu_seconds();
+  double hidden_cpu_seconds() {
+    double seconds = 0;
+    call(teems_enclave_hidden_cpu_seconds, &seconds);
+    return seconds;
   }
-  void close() { backend_.reset(); }
+
+  void close() { enclave_.reset(); }
 
  private:
-  explicit Handle(std::shared_ptr<platform::Backend> backend) : backend_(std::move(backend)) {}
+  explicit Handle(teems_enclave* enclave) : enclave_(enclave, teems_enclave_destroy) {}
 
-  // Shared, so that closing on one thread cannot pull the enclave from under a call on another.
-  [[nodiscard]] std::shared_ptr<platform::Backend> backend() const {
-    if (!backend_) throw EnclaveError("the enclave has been closed");
-    return backend_;
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) {
+    // Shared, so that closing on one thread cannot pull the enclave from under a call on another.
+    const std::shared_ptr<teems_enclave> held = enclave_;
+    if (!held) throw EnclaveError("the enclave has been closed");
+    check(without_gil([&] { return function(held.get(), arguments...); }));
   }
 
-  template <class Ecall>
-  void call(const Ecall& ecall) {
-    const auto held = backend();
-    check(through_backend([&] { return ecall(held->ecalls()); }));
+  // For the functions whose last arguments are a buffer and its count.
+  template <class Function, class... Arguments>
+  ConstBytes written_to(Bytes out, Function function, Arguments... arguments) {
+    size_t written = 0;
+    call(function, arguments..., out.data(), out.size(), &written);
+    return out.first(written);
   }
 
-  py::bytes seal_whole(Sealable what, ConstBytes in, size_t size) {
-    std::vector<uint8_t> out(size);
-    uint32_t cursor = 0;
-    call([&](Ecalls& ecalls) { return ecalls.seal(what, cursor, in, out, size); });
-    return to_python(out);
-  }
-
-  std::shared_ptr<platform::Backend> backend_;
-  Plan plan_{};
+  std::shared_ptr<teems_enclave> enclave_;
+  teems_plan plan_{};
 };
 
 void bind_progress(py::module_& module) {
@@ -176,14 +152,16 @@ void bind_progress(py::module_& module) {
       .value("route", Stage::route)
       .value("commit", Stage::commit)
       .finalize();
-  py::class_<Progress>(module, "Progress", py::is_final())
-      .def_readonly("stage", &Progress::stage)
-      .def_readonly("epoch", &Progress::epoch)
-      .def_readonly("bundles", &Progress::bundles)
-      .def_readonly("enrolled", &Progress::enrolled)
-      .def_readonly("awaited", &Progress::awaited)
-      .def_readonly("first_awaited", &Progress::first_awaited)
-      .def_readonly("unsent", &Progress::unsent);
+  py::class_<teems_progress>(module, "Progress", py::is_final())
+      .def_property_readonly(
+          "stage",
+          [](const teems_progress& progress) { return static_cast<Stage>(progress.stage); })
+      .def_readonly("epoch", &teems_progress::epoch)
+      .def_readonly("bundles", &teems_progress::bundles)
+      .def_readonly("enrolled", &teems_progress::enrolled)
+      .def_readonly("awaited", &teems_progress::awaited)
+      .def_readonly("first_awaited", &teems_progress::first_awaited)
+      .def_readonly("unsent", &teems_progress::unsent);
 }
 
 }  // namespace
@@ -191,19 +169,19 @@ void bind_progress(py::module_& module) {
 void bind_enclave(py::module_& module) {
   bind_progress(module);
   py::class_<Handle>(module, "Enclave", py::is_final())
-      .def(py::init<size_t, const std::string&, py::handle>(), py::arg("threads"),
+      .def(py::init<uint32_t, const std::string&, py::handle>(), py::arg("threads"),
            py::arg("runtime") = py::bytes(), py::arg("image") = py::bytes())
       .def_static("with_insecure_seed", &Handle::with_insecure_seed)
       .def("open", &Handle::open)
       .def("report", &Handle::report, py::arg("target") = py::bytes())
       .def("pin", &Handle::pin)
-      .def("connect", &Handle::reset_link<true>)
-      .def("disconnect", &Handle::reset_link<false>)
+      .def("connect", &Handle::connect)
+      .def("disconnect", &Handle::disconnect)
       .def("feed", &Handle::feed)
       .def("drain", &Handle::drain)
       .def("attached",
            [](Handle& handle, uint32_t link) {
-             const Progress progress = handle.progress(link);
+             const teems_progress progress = handle.progress(link);
              return py::make_tuple(progress.link_first, progress.link_clients);
            })
       .def("close_batch", &Handle::close_batch)

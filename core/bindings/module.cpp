@@ -35,24 +35,47 @@ void bind_machine(py::module_& module) {
 }
 
 void bind_plan(py::module_& module) {
-  py::class_<Plan>(module, "Plan", py::is_final())
-      .def_readonly("memory_bytes", &Plan::memory_bytes)
-      .def_readonly("max_clients", &Plan::max_clients)
-      .def_readonly("client_links", &Plan::client_links)
-      .def_readonly("max_frame_bytes", &Plan::max_frame_bytes)
-      .def_readonly("max_client_frame_bytes", &Plan::max_client_frame_bytes)
-      .def_readonly("bundle_bytes", &Plan::bundle_bytes)
-      .def_readonly("mailbox_bytes", &Plan::mailbox_bytes)
-      .def_readonly("state_bytes", &Plan::state_bytes)
-      .def_readonly("parcel_bytes", &Plan::parcel_bytes)
-      .def_readonly("folded_bytes", &Plan::folded_bytes)
-      .def_readonly("bucket_rows", &Plan::bucket_rows)
-      .def_readonly("column_items", &Plan::column_items)
-      .def("mailbox_stream_bytes", mailbox_stream_bytes, py::arg("clients"));
-  module.def("plan", [](py::handle params) { return make_plan(params_from(params)); });
+  py::class_<teems_plan>(module, "Plan", py::is_final())
+      .def_readonly("memory_bytes", &teems_plan::memory_bytes)
+      .def_readonly("max_clients", &teems_plan::max_clients)
+      .def_readonly("client_links", &teems_plan::client_links)
+      .def_readonly("max_frame_bytes", &teems_plan::max_frame_bytes)
+      .def_readonly("max_client_frame_bytes", &teems_plan::max_client_frame_bytes)
+      .def_readonly("bundle_bytes", &teems_plan::bundle_bytes)
+      .def_readonly("mailbox_bytes", &teems_plan::mailbox_bytes)
+      .def_readonly("state_bytes", &teems_plan::state_bytes)
+      .def_readonly("parcel_bytes", &teems_plan::parcel_bytes)
+      .def_readonly("folded_bytes", &teems_plan::folded_bytes)
+      .def(
+          "mailbox_stream_bytes",
+          [](const teems_plan& plan, uint32_t clients) {
+            uint64_t bytes = 0;
+            check(teems_mailbox_stream_bytes(&plan, clients, &bytes));
+            return bytes;
+          },
+          py::arg("clients"));
+  module.def("plan",
+             [](py::handle params) { return plan_for(api::params_for_abi(params_from(params))); });
 }
 
 }  // namespace
+
+void check(teems_status status) {
+  if (status == TEEMS_OK) return;
+  const char* message = teems_last_error();
+  if (status == TEEMS_BAD_SETTING) throw std::invalid_argument(message);
+  if (teems_loss_of(status) == TEEMS_LOST_ENCLAVE) throw AbortError(message);
+  if (teems_loss_of(status) == TEEMS_LOST_LINK) throw swarm::LinkFault(message);
+  throw EnclaveError(message);
+}
+
+teems_plan plan_for(const teems_params& params) {
+  teems_plan plan{};
+  plan.size = sizeof plan;
+  check(teems_make_plan(&params, &plan));
+  return plan;
+}
+
 }  // namespace teems::bindings
 
 PYBIND11_MODULE(_core, module) {

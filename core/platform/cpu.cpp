@@ -7,16 +7,19 @@
 namespace teems::platform {
 namespace {
 
+const char* environment(const char* variable) {
+  return std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): under the GIL.
+}
+
 template <class Choice>
-Choice choose(const char* variable, const std::vector<Choice>& available) {
-  const char* wanted = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): under the GIL.
+Choice choose(const char* setting, const char* wanted, const std::vector<Choice>& available) {
   if (wanted == nullptr || *wanted == '\0') return available.front();
   std::string names;
   for (const Choice choice : available) {
     if (std::string(wanted) == name_of(choice)) return choice;
     names.append(names.empty() ? "" : ", ").append(name_of(choice));
   }
-  throw std::invalid_argument(std::string(variable) + "=" + wanted +
+  throw std::invalid_argument(std::string(setting) + "=" + wanted +
                               " cannot run with this CPU and build; choose from " + names);
 }
 
@@ -65,7 +68,16 @@ const char* name_of(crypto::Provider provider) {
   return provider == crypto::Provider::ipsec_mb ? "ipsec-mb" : "openssl";
 }
 
-oblivious::Simd chosen_simd() { return choose("TEEMS_SIMD", available_simd()); }
-crypto::Provider chosen_crypto() { return choose("TEEMS_CRYPTO", available_crypto()); }
+oblivious::Simd simd_named(const char* setting, const char* name) {
+  return choose(setting, name, available_simd());
+}
+crypto::Provider crypto_named(const char* setting, const char* name) {
+  return choose(setting, name, available_crypto());
+}
+
+oblivious::Simd chosen_simd() { return simd_named("TEEMS_SIMD", environment("TEEMS_SIMD")); }
+crypto::Provider chosen_crypto() {
+  return crypto_named("TEEMS_CRYPTO", environment("TEEMS_CRYPTO"));
+}
 
 }  // namespace teems::platform

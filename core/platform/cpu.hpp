@@ -19,8 +19,12 @@ std::vector<crypto::Provider> available_crypto();
 const char* name_of(oblivious::Simd simd);
 const char* name_of(crypto::Provider provider);
 
-// The best, unless TEEMS_SIMD or TEEMS_CRYPTO names another; read at every call. Throws
-// std::invalid_argument for one that is unknown or cannot run here.
+// The best if `name` is null or empty. For one that is unknown or cannot run here, throws a
+// std::invalid_argument that names the setting.
+oblivious::Simd simd_named(const char* setting, const char* name);
+crypto::Provider crypto_named(const char* setting, const char* name);
+
+// Those that TEEMS_SIMD and TEEMS_CRYPTO name; read at every call.
 oblivious::Simd chosen_simd();
 crypto::Provider chosen_crypto();
 

@@ -1,0 +1,4 @@
+TEEMS_1 {
+  global: teems_*;
+  local: *;
+};

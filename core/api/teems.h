@@ -1,0 +1,212 @@
+// The C interface of libteems: the plan, and one server's enclave on any backend. The caller owns
+// the sockets, the clock and the disk. docs/c-api.md shows the order of the calls.
+//
+// Every struct starts with its own `size`, which the caller sets to the struct's sizeof. Later
+// versions only append fields, whose zero means what it meant without them. The library keeps no
+// pointer that it is given, and a buffer of no bytes may be NULL.
+#ifndef TEEMS_H
+#define TEEMS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define TEEMS_NOEXCEPT noexcept
+extern "C" {
+#else
+#define TEEMS_NOEXCEPT
+#endif
+
+// For one caller at a time, on any thread. A call that overlaps another returns TEEMS_BUSY.
+typedef struct teems_enclave teems_enclave;
+
+#pragma GCC visibility push(default)
+
+// Rises when something is added. Nothing is changed or removed under the name libteems.so.1.
+#define TEEMS_ABI_VERSION 1
+uint32_t teems_abi_version(void) TEEMS_NOEXCEPT;
+
+typedef uint32_t teems_status;
+enum {
+  TEEMS_OK = 0,
+  TEEMS_BUSY = 1,  // Another thread is inside this enclave.
+  TEEMS_OUT_OF_ORDER = 2,
+  TEEMS_BAD_ARGUMENT = 3,
+  TEEMS_NO_MEMORY = 4,
+  TEEMS_PLATFORM_FAILED = 5,
+  TEEMS_BAD_STATE = 6,
+  TEEMS_WRONG_MANIFEST = 7,
+  TEEMS_BAD_PARCELS = 8,
+  TEEMS_BAD_FRAME = 9,
+  TEEMS_BAD_HANDSHAKE = 10,
+  TEEMS_LINK_CLOSED = 11,
+  TEEMS_BAD_PEER_FRAME = 12,
+  TEEMS_STATES_DIFFER = 13,
+  TEEMS_ABORTED = 14,
+  // From the library, outside the enclave.
+  TEEMS_BAD_SETTING = 256,     // A struct has a size or a field that cannot be used.
+  TEEMS_BACKEND_FAILED = 257,  // The runtime could not load or enter the enclave.
+  TEEMS_HOST_FAILED = 258,     // The system refused something, such as a thread.
+};
+
+// What a status puts an end to.
+typedef uint32_t teems_loss;
+enum {
+  TEEMS_LOST_NOTHING = 0,
+  TEEMS_LOST_LINK = 1,     // Disconnect it. The enclave goes on.
+  TEEMS_LOST_ENCLAVE = 2,  // Destroy it, and start the fleet again.
+};
+teems_loss teems_loss_of(teems_status status) TEEMS_NOEXCEPT;
+
+// One sentence on this thread's latest failure, valid until its next. Never NULL.
+const char* teems_last_error(void) TEEMS_NOEXCEPT;
+
+// What everyone knows about a fleet. docs/protocol.md gives the meanings and limits.
+typedef struct teems_params {
+  uint32_t size;
+  uint32_t clients;
+  uint32_t servers;
+  uint32_t threads;
+  uint32_t msg_size;
+  uint32_t token_out;
+  uint32_t token_in;
+  uint32_t id_out;
+  uint32_t id_in;
+  uint32_t token_cycle;
+  uint32_t engine;
+  uint32_t backlog;
+} teems_params;
+
+// An initialiser with the defaults.
+#define TEEMS_PARAMS(clients, servers) \
+  { sizeof(teems_params), (clients), (servers), 1, 256, 1, 1, 1, 1, 1, 0, 0 }
+
+// The sizes for one server. All servers of a fleet have the same.
+typedef struct teems_plan {
+  uint32_t size;
+  uint32_t client_links;  // Links from `servers` to `servers + client_links - 1` are for clients.
+  uint64_t max_clients;   // On the fullest home server.
+  uint64_t memory_bytes;
+  uint64_t max_frame_bytes;         // With its header. A buffer to drain into needs this much.
+  uint64_t max_client_frame_bytes;  // The largest that a link with one client sends.
+  uint64_t bundle_bytes;            // Sealed, as are the next four.
+  uint64_t mailbox_bytes;
+  uint64_t state_bytes;
+  uint64_t parcel_bytes;  // A whole frame, as is the next.
+  uint64_t folded_bytes;
+  uint64_t frame_mailboxes;  // The most in one frame.
+} teems_plan;
+
+teems_status teems_make_plan(const teems_params* params, teems_plan* plan) TEEMS_NOEXCEPT;
+// All the mailbox frames of one epoch, on a link with this many clients.
+teems_status teems_mailbox_stream_bytes(const teems_plan* plan, uint32_t clients,
+                                        uint64_t* bytes) TEEMS_NOEXCEPT;
+
+typedef struct teems_backend {
+  uint32_t size;
+  uint32_t threads;      // Those of the parameters. The library starts all but the caller's.
+  const char* runtime;   // The path of an SGX runtime, or NULL for native, which protects nothing.
+  const uint8_t* image;  // The signed enclave that the runtime loads.
+  size_t image_bytes;
+} teems_backend;
+
+// Sets `*enclave` to NULL if it fails.
+teems_status teems_enclave_create(const teems_backend* backend,
+                                  teems_enclave** enclave) TEEMS_NOEXCEPT;
+// Frees the enclave and its threads. Takes NULL too. It must not overlap a call on this enclave.
+void teems_enclave_destroy(teems_enclave* enclave) TEEMS_NOEXCEPT;
+
+#define TEEMS_KEY_BYTES 32
+
+typedef struct teems_config {
+  uint32_t size;
+  uint32_t server;
+  const teems_params* params;
+  uint8_t door_key[TEEMS_KEY_BYTES];  // Invitations are derived from it.
+  const char* simd;                   // "avx512", "avx2", "portable", or NULL for the best.
+  const char* crypto;                 // "ipsec-mb", "openssl", or NULL for the best.
+  uint64_t open_door;                 // Not zero if clients may enrol without an invitation.
+} teems_config;
+
+// `state` is what teems_enclave_seal_state wrote, or empty for a new server.
+teems_status teems_enclave_open(teems_enclave* enclave, const teems_config* config,
+                                const uint8_t* state, size_t state_bytes) TEEMS_NOEXCEPT;
+
+#define TEEMS_REPORT_BYTES 1024  // Room for any key and report.
+
+// Writes the static key, then the report that binds it for `target`. The native report is empty.
+teems_status teems_enclave_report(teems_enclave* enclave, const uint8_t* target,
+                                  size_t target_bytes, uint8_t* out, size_t out_bytes,
+                                  size_t* written) TEEMS_NOEXCEPT;
+// Takes all servers' static keys, joined in order.
+teems_status teems_enclave_pin(teems_enclave* enclave, const uint8_t* keys,
+                               size_t keys_bytes) TEEMS_NOEXCEPT;
+
+// Starts a link afresh. Link i below `servers` leads to server i; the higher server dials.
+teems_status teems_enclave_connect(teems_enclave* enclave, uint32_t link) TEEMS_NOEXCEPT;
+teems_status teems_enclave_disconnect(teems_enclave* enclave, uint32_t link) TEEMS_NOEXCEPT;
+// Takes whole frames. It leaves a partial one, and those that come too early: offer them again
+// after the next teems_enclave_work.
+teems_status teems_enclave_feed(teems_enclave* enclave, uint32_t link, const uint8_t* in,
+                                size_t in_bytes, size_t* consumed) TEEMS_NOEXCEPT;
+// Writes the whole frames that are due and fit. Call it until it writes nothing.
+teems_status teems_enclave_drain(teems_enclave* enclave, uint32_t link, uint8_t* out,
+                                 size_t out_bytes, size_t* written) TEEMS_NOEXCEPT;
+
+// What an enclave waits for.
+enum {
+  TEEMS_STAGE_UNOPENED = 0,
+  TEEMS_STAGE_UNPINNED = 1,
+  TEEMS_STAGE_LINKING = 2,
+  TEEMS_STAGE_INGEST = 3,
+  TEEMS_STAGE_CLOSED = 4,
+  TEEMS_STAGE_STORING = 5,
+  TEEMS_STAGE_RELEASE = 6,
+  TEEMS_STAGE_ABORTED = 7,
+  TEEMS_STAGE_FIRST_ROUND = 16,  // This and all above are rounds, which a host treats alike.
+};
+
+// Public values only.
+typedef struct teems_progress {
+  uint32_t size;
+  uint32_t stage;
+  uint64_t epoch;    // The one that is open or running; before the first, the last completed.
+  uint32_t bundles;  // Included in this epoch so far.
+  uint32_t enrolled;
+  uint32_t awaited;  // Peers that have yet to finish their handshake, or their part of this round.
+  uint32_t first_awaited;
+  uint32_t unsent;        // Peers that there is more to drain for.
+  uint32_t link_first;    // The first id on the link that was asked about, if that is a client's.
+  uint32_t link_clients;  // 0 until they have joined.
+  uint32_t reserved;
+} teems_progress;
+
+teems_status teems_enclave_progress(teems_enclave* enclave, uint32_t link,
+                                    teems_progress* progress) TEEMS_NOEXCEPT;
+// Ends TEEMS_STAGE_INGEST.
+teems_status teems_enclave_close_batch(teems_enclave* enclave) TEEMS_NOEXCEPT;
+// Computes up to the next stage, once `awaited` and `unsent` are 0. It can take seconds.
+teems_status teems_enclave_work(teems_enclave* enclave) TEEMS_NOEXCEPT;
+
+// In TEEMS_STAGE_STORING.
+teems_status teems_enclave_seal_state(teems_enclave* enclave, uint8_t* out, size_t out_bytes,
+                                      size_t* written) TEEMS_NOEXCEPT;
+// In TEEMS_STAGE_STORING, writes the enrolled clients' parcel frames while they fit, and moves the
+// cursor, which starts at 0. Call it until it writes nothing.
+teems_status teems_enclave_seal_parcels(teems_enclave* enclave, uint32_t* cursor, uint8_t* out,
+                                        size_t out_bytes, size_t* written) TEEMS_NOEXCEPT;
+// In TEEMS_STAGE_INGEST, folds one client's consecutive parcel frames; the first may be folded.
+teems_status teems_enclave_fold(teems_enclave* enclave, const uint8_t* parcels,
+                                size_t parcels_bytes, uint8_t* out, size_t out_bytes,
+                                size_t* written) TEEMS_NOEXCEPT;
+
+// So far, the CPU time of parallel work that would be off the critical path with a core for each
+// thread. It must not overlap another call on this enclave.
+teems_status teems_enclave_hidden_cpu_seconds(const teems_enclave* enclave,
+                                              double* seconds) TEEMS_NOEXCEPT;
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif  // TEEMS_H
