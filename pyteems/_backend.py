@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pyteems import _core
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats.params import Params, encode, plan_of
-from pyteems._sgx.ladder import SizeClass, smallest_class
+from pyteems._sgx.ladder import Ladder, SizeClass, smallest_class
 
 if TYPE_CHECKING:
     from pyteems._formats.manifest import Evidence
@@ -38,11 +38,21 @@ def crypto_of(backend: str) -> str:
     return _core.crypto() if backend == "native" else _ENCLAVE_CRYPTO
 
 
+def size_class(params: Params, backend: str, ladder: Ladder = ()) -> SizeClass:
+    """The class of an SGX backend that these parameters take, by default from this build's."""
+    return smallest_class(backend, plan_of(params).memory_bytes, params.threads, ladder)
+
+
+def size_class_name(params: Params, backend: str) -> str:
+    """Empty for the native backend, which has no classes."""
+    return "" if backend == "native" else str(size_class(params, backend))
+
+
 def enclave_bytes(params: Params, backend: str) -> int:
     """The memory that one server's enclave takes."""
     if backend == "native":
         return plan_of(params).memory_bytes
-    return _size_class(params, backend).enclave_bytes
+    return size_class(params, backend).enclave_bytes
 
 
 def open_enclave(
@@ -53,10 +63,16 @@ def open_enclave(
     backend: str = "native",
     open_door: bool = False,
     state: bytes = b"",
+    image: bytes = b"",
 ) -> _core.Enclave:
-    """Starts one server's enclave, anew or from its sealed state. The caller closes it."""
+    """Starts one server's enclave, anew or from its sealed state. The caller closes it.
+
+    An SGX backend loads the signed `image`, or else this build's smallest class that fits.
+    """
     check_backend(backend)
-    enclave = _core.Enclave(params.threads) if backend == "native" else _load(params, backend)
+    enclave = (
+        _core.Enclave(params.threads) if backend == "native" else _load(params, backend, image)
+    )
     try:
         enclave.open(encode(params), server, door_key, open_door, state)
     except BaseException:
@@ -80,19 +96,15 @@ def evidence_for(enclave: _core.Enclave, backend: str) -> tuple[bytes, "Evidence
     return key, QuoteEvidence(quoting.quote(report)).pack()
 
 
-def _size_class(params: Params, backend: str) -> SizeClass:
-    return smallest_class(backend, plan_of(params).memory_bytes, params.threads)
-
-
-def _load(params: Params, backend: str) -> _core.Enclave:
+def _load(params: Params, backend: str, image: bytes) -> _core.Enclave:
     from pyteems._sgx.image import signed_image
     from pyteems._sgx.runtime import runtime_path
 
-    size = _size_class(params, backend)
-    runtime = os.fsencode(runtime_path(backend))
+    name = "the fleet's"
+    if not image:
+        size = size_class(params, backend)
+        name, image = f"the {size.heap_mib} MiB", signed_image(backend, size)
     try:
-        return _core.Enclave(params.threads, runtime, signed_image(backend, size))
+        return _core.Enclave(params.threads, os.fsencode(runtime_path(backend)), image)
     except _core.EnclaveError as error:
-        raise TeemsError(
-            f"cannot load the {size.heap_mib} MiB {backend} enclave: {error}"
-        ) from None
+        raise TeemsError(f"cannot load {name} {backend} enclave: {error}") from None

@@ -47,6 +47,13 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
     help="Whether enrolment needs `teems invite`.  [default: open-door]",
 )
 @click.option("--backend", type=click.Choice(BACKENDS), help="[default: native]")
+@click.option(
+    "--enclave",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    multiple=True,
+    help="The signed enclave that made this fleet, if its folder keeps none.",
+)
 @placement_options
 @click.option("--address", help="This machine's address for clients.  [default: 127.0.0.1]")
 @click.option("--port", type=NUMBER, help="Server 0's; the others follow.  [default: free ones]")
@@ -61,7 +68,7 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 @_parameter("id_in", "Contact requests that a user receives each epoch.")
 @_parameter("backlog", "Messages from each contact that can wait.")
 @click.option("--engine", type=click.Choice(ENGINES), help="[default: direct]")
-def command(folder: Folder, **options: Any) -> None:
+def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
     """Create the fleet in a folder, or reopen it, and run epochs until stopped.
 
     The folder remembers every setting but --hosts. The clock, the door and the metrics endpoint
@@ -73,7 +80,7 @@ def command(folder: Folder, **options: Any) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        serve(folder, launcher, _say, given)
+        serve(folder, launcher, _say, given, enclave)
     _say("Stopped.")
 
 

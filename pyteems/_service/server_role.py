@@ -3,10 +3,11 @@
 import asyncio
 import os
 import time
+from base64 import b64decode
 from pathlib import Path
 
 from pyteems import _core
-from pyteems._backend import evidence_for, open_enclave
+from pyteems._backend import open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._formats.params import Params
@@ -14,6 +15,7 @@ from pyteems._host.link import Link
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
 from pyteems._service.database import Database
+from pyteems._service.evidence import send_evidence
 
 
 async def run(controller: Controller, settings: Message) -> None:
@@ -30,12 +32,11 @@ async def run(controller: Controller, settings: Message) -> None:
         backend=backend,
         open_door=settings["open_door"],
         state=database.sealed_state(epoch),
+        image=b64decode(settings["image"]),
     )
+    controller.tell("opened", key=enclave.report()[0].hex())
     if settings["attest"]:
-        key, evidence = evidence_for(enclave, backend)
-        controller.tell("opened", key=key.hex(), evidence=evidence.data.hex())
-    else:
-        controller.tell("opened", key=enclave.report()[0].hex())
+        await send_evidence(controller, enclave, backend)
 
     fleet = await controller.order()
     enclave.pin(bytes.fromhex(fleet["keys"]))

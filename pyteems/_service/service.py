@@ -1,9 +1,10 @@
 """The controller of a service: it keeps the clock, and starts the fleet again when it fails."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 from pyteems._backend import check_backend
@@ -13,6 +14,7 @@ from pyteems._fleet.fleet import Fleet, launch
 from pyteems._fleet.launcher import Launcher
 from pyteems._host.sockets import listen
 from pyteems._service.folder import Folder
+from pyteems._service.kept_enclaves import KeptEnclaves
 from pyteems._service.metrics import serving_metrics
 from pyteems._service.settings import Settings
 from pyteems._service.startup import Started, lasting_ports, start_servers
@@ -23,7 +25,11 @@ _LEAST_OPEN_SHARE = 0.25  # Of an epoch, so that clients can answer even when th
 
 
 def serve(
-    folder: Folder, launcher: Launcher, say: Callable[[str], None], given: dict[str, Any]
+    folder: Folder,
+    launcher: Launcher,
+    say: Callable[[str], None],
+    given: dict[str, Any],
+    enclave_paths: Sequence[Path] = (),
 ) -> NoReturn:
     """Creates or reopens the fleet in the folder, and runs it until interrupted.
 
@@ -36,10 +42,11 @@ def serve(
         settings = stored.reopened(given) if stored and stored.locations else Settings.new(given)
         check_fleet(settings.params)
         check_backend(settings.backend)
+        enclaves = KeptEnclaves(folder, settings, enclave_paths, say)
         if not settings.metrics_port:
             with closing(listen(settings.metrics_address, lasting_ports())) as free:
                 settings = replace(settings, metrics_port=free.getsockname()[1])
-        service = _Service(folder, settings, launcher, say)
+        service = _Service(folder, settings, launcher, say, enclaves)
         with serving_metrics(
             settings.metrics_address, settings.metrics_port, lambda: service.status
         ):
@@ -50,9 +57,15 @@ def serve(
 
 class _Service:
     def __init__(
-        self, folder: Folder, settings: Settings, launcher: Launcher, say: Callable[[str], None]
+        self,
+        folder: Folder,
+        settings: Settings,
+        launcher: Launcher,
+        say: Callable[[str], None],
+        enclaves: KeptEnclaves,
     ) -> None:
         self._folder, self._settings, self._launcher, self._say = folder, settings, launcher, say
+        self._enclaves = enclaves
         self._failures_in_a_row = 0
         address = settings.metrics_address
         host = f"[{address}]" if ":" in address else address
@@ -76,7 +89,7 @@ class _Service:
                 with launch(self._launcher, self._folder.logs) as fleet:
                     self._run_epochs(fleet)
             except TeemsError as error:
-                self._after_failure(error)
+                self._after_failure(self._enclaves.explained(error))
 
     def _after_failure(self, error: TeemsError) -> None:
         """A fleet that has run is tried for ever. One that never has needs its operator now."""
@@ -95,7 +108,10 @@ class _Service:
         folder, period = self._folder, self._settings.epoch_ms / 1000
         fleet.activity = "while starting"
         attest = not self._settings.locations or not folder.manifest_path.exists()
-        started = start_servers(fleet, self._settings, folder.path, attest=attest)
+        started = start_servers(
+            fleet, self._settings, folder.path, self._enclaves.images, self._say, attest=attest
+        )
+        self._enclaves.keep()
         # Running one epoch at once makes a new fleet durable, and shows that an old one works.
         self._commit(fleet, started, 0)
         self._announce(started)

@@ -1,6 +1,8 @@
 """Brings a service's servers up, from the one stored epoch that all of them have."""
 
 import random
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE
 from pyteems._fleet.placement import Site, place
 from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
+from pyteems._service.evidence import gather_evidence
 from pyteems._service.settings import Location, Settings
 
 # Below the ports that Linux gives to outgoing connections, which could take one between restarts.
@@ -31,7 +34,15 @@ def lasting_ports() -> range:
     return range(random.choice(_LASTING_PORTS), _LASTING_PORTS.stop + 512)
 
 
-def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: bool) -> Started:
+def start_servers(
+    fleet: Fleet,
+    settings: Settings,
+    folder: Path,
+    images: Sequence[bytes],
+    say: Callable[[str], None],
+    *,
+    attest: bool,
+) -> Started:
     params = settings.params
     names = [f"server-{server}" for server in range(params.servers)]
     sites = fleet.survey(settings.backend)
@@ -52,6 +63,7 @@ def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: boo
             open_door=not settings.invite_only,
             database=f"{home}/{name}.sqlite",
             create=not settings.locations,
+            image=b64encode(images[server]).decode(),
             attest=attest,
             address=address,
             ports=[ports.start, ports.stop],
@@ -60,6 +72,7 @@ def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: boo
     epoch = _common_epoch([server["epoch"] for server in stored]) if settings.locations else 0
     fleet.tell(names, "open", epoch=epoch)
     opened = fleet.gather(names, "opened")
+    evidence = gather_evidence(fleet, names, say) if attest else []
     locations = tuple(
         Location(host.name, listening["address"][0], listening["address"][1], server["key"])
         for host, listening, server in zip(hosts, stored, opened, strict=True)
@@ -74,9 +87,9 @@ def start_servers(fleet: Fleet, settings: Settings, folder: Path, *, attest: boo
             settings.address if _is_local(host) else location.address,
             location.port,
             bytes.fromhex(location.key),
-            Evidence(settings.backend, bytes.fromhex(server["evidence"])),
+            Evidence(settings.backend, data),
         )
-        for host, location, server in zip(hosts, locations, opened, strict=True)
+        for host, location, data in zip(hosts, locations, evidence, strict=True)
     )
     return Started(names, locations, Manifest(params, entries))
 

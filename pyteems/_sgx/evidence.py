@@ -9,6 +9,18 @@ from pyteems._formats.manifest import Evidence
 
 VERSION = 1
 _HEADER = struct.Struct("<II")  # The version and the quote's length.
+_QUOTE_HEADER_BYTES = 48  # Before the report's body.
+_MEASUREMENT = slice(64, 96)
+
+
+def claimed_measurement(evidence: Evidence) -> str:
+    """What a quote or a simulated report says, unverified."""
+    body = evidence.data
+    if evidence.backend != "sgx-sim":
+        body = QuoteEvidence.unpack(evidence).quote[_QUOTE_HEADER_BYTES:]
+    if len(body) < _MEASUREMENT.stop:
+        raise InputError("its report is cut short")
+    return body[_MEASUREMENT].hex()
 
 
 @dataclass(frozen=True)

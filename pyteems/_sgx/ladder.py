@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from pyteems._errors import InputError
 from pyteems._machine import format_bytes
@@ -27,27 +28,42 @@ class SizeClass:
         """What it takes of the EPC, or of ordinary memory in simulation."""
         return self.heap_mib * _MIB + self.threads * _SLOT_BYTES + _CODE_BYTES
 
-    def signature_path(self, backend: str) -> Path:
-        return BUILT / f"{backend}-{self.heap_mib}m-{self.threads}t.signature"
+    def signature_name(self, backend: str) -> str:
+        return f"{backend}-{self.heap_mib}m-{self.threads}t.signature"
+
+    @classmethod
+    def from_name(cls, name: str, backend: str) -> Self | None:
+        found = re.fullmatch(rf"{backend}-(\d+)m-(\d+)t\.signature", name)
+        return cls(int(found[1]), int(found[2])) if found else None
+
+    def __str__(self) -> str:
+        """As in TEEMS_SGX_LADDER."""
+        return f"{self.heap_mib}:{self.threads}"
+
+
+Ladder = tuple[SizeClass, ...]  # Smallest first.
+
+
+def classes_in(folder: Path, backend: str) -> Ladder:
+    sizes = (SizeClass.from_name(path.name, backend) for path in folder.glob("*.signature"))
+    return tuple(sorted(filter(None, sizes)))
 
 
 @functools.cache
-def built_classes(backend: str) -> tuple[SizeClass, ...]:
-    """Those that this build has signed, smallest first."""
-    name = re.compile(rf"{backend}-(\d+)m-(\d+)t\.signature")
-    matches = (name.fullmatch(path.name) for path in BUILT.glob("*.signature"))
-    return tuple(sorted(SizeClass(int(found[1]), int(found[2])) for found in matches if found))
+def built_classes(backend: str) -> Ladder:
+    """Those that this build has signed."""
+    return classes_in(BUILT, backend)
 
 
 @functools.cache
-def default_classes() -> tuple[SizeClass, ...]:
+def default_classes() -> Ladder:
     lines = Path(__file__).with_name("ladder.txt").read_text().splitlines()
     return tuple(SizeClass(*map(int, line.split(":"))) for line in lines if line[0] != "#")
 
 
-def smallest_class(backend: str, plan_bytes: int, threads: int) -> SizeClass:
+def smallest_class(backend: str, plan_bytes: int, threads: int, ladder: Ladder = ()) -> SizeClass:
     """A build without the SDK plans with the default ladder, as it may drive hosts that have it."""
-    ladder = built_classes(backend) or default_classes()
+    ladder = ladder or built_classes(backend) or default_classes()
     heap_mib = -(-(plan_bytes + _HEAP_RESERVE_BYTES) // _MIB)
     fitting = [size for size in ladder if size.heap_mib >= heap_mib and size.threads >= threads]
     if not fitting:

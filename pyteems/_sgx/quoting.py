@@ -7,7 +7,7 @@ from pyteems._errors import TeemsError
 LIBRARY = "libsgx_dcap_ql.so.1"
 TARGET_BYTES = 512
 
-_CHECK_PCCS = "Check the PCCS address in /etc/sgx_default_qcnl.conf"
+CHECK_PCCS = "Check the PCCS address in /etc/sgx_default_qcnl.conf"
 _REGISTER = "Register the platform with Intel, and install libsgx-dcap-default-qpl"
 # By quote3_error_t.
 _FAULTS = {
@@ -17,10 +17,12 @@ _FAULTS = {
     0xE012: "the EPC is full. Stop other enclaves",
     0xE016: "it cannot load. Install libsgx-ae-qe3, libsgx-ae-pce and libsgx-ae-id-enclave",
     0xE014: "it was lost when the machine slept. Start the server again",
-    0xE019: f"the certificate service cannot be reached. {_CHECK_PCCS}",
+    0xE019: f"the certificate service cannot be reached. {CHECK_PCCS}",
     0xE035: "you may not use /dev/sgx_provision. Join the group sgx_prv and log in again",
     0xE040: "its service is down. Start aesmd, or unset SGX_AESM_ADDR",
     0xE047: f"the certificate service does not know this platform. {_REGISTER}",
+    0xE065: "the PCCS's TLS certificate is not trusted, and is self-signed by default. Add it to"
+    " the system's store, or set use_secure_cert to false in /etc/sgx_default_qcnl.conf",
 }
 
 

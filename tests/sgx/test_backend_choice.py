@@ -28,16 +28,6 @@ unsigned sgx_qe_get_quote(const char* report, unsigned size, char* quote) {
 """
 
 
-@pytest.fixture
-def built(tmp_path, monkeypatch):
-    """An empty folder in place of this build's enclaves."""
-    for module in (ladder, runtime):
-        monkeypatch.setattr(module, "BUILT", tmp_path)
-    ladder.built_classes.cache_clear()
-    yield tmp_path
-    ladder.built_classes.cache_clear()
-
-
 def test_the_smallest_class_with_enough_heap_and_threads_is_chosen(built):
     for name in ("sgx-16m-8t", "sgx-128m-2t", "sgx-256m-64t", "sgx-sim-64m-64t"):
         (built / f"{name}.signature").touch()
