@@ -84,6 +84,7 @@ class _Experiment:
             crypto="+".join(sorted({server["crypto"] for server in listening})),
             network="real" if len(set(self._placement.sites)) > 1 else "loopback",
             cores_shared=self._placement.cores_shared,
+            size_class="+".join(sorted({server["size_class"] for server in listening})) or None,
         )
 
     def _start_servers(self) -> list[Message]:

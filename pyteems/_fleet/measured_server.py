@@ -4,7 +4,7 @@ import resource
 import time
 
 from pyteems import _core
-from pyteems._backend import crypto_of, open_enclave
+from pyteems._backend import crypto_of, open_enclave, size_class_name
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._formats.params import Params, clients_on
@@ -49,6 +49,7 @@ async def run(controller: Controller, settings: Message) -> None:
         key=key,
         simd=_core.simd(),
         crypto=crypto_of(settings["backend"]),
+        size_class=size_class_name(params, settings["backend"]),
     )
 
     fleet = await controller.order()

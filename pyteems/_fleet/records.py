@@ -45,6 +45,7 @@ class RunResult:
     crypto: str
     network: str  # "loopback" for one host, otherwise "real".
     cores_shared: bool
+    size_class: str | None = None  # Of an SGX backend, as in TEEMS_SGX_LADDER.
 
     def summary(self) -> dict[str, Any]:
         """What `teems run --json` prints. It starts with CSV_FIELDS."""
@@ -66,6 +67,7 @@ class RunResult:
             "projected_mean": self._projected_seconds() / epochs,
             "peak_rss_bytes": self._peak_rss_bytes(),
             "backend": self.backend,
+            "size_class": self.size_class,
             "simd": self.simd,
             "crypto": self.crypto,
             "attestation": "skipped",  # The simulated clients trust the keys that servers report.

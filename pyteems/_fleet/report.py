@@ -13,6 +13,8 @@ def describe(result: RunResult) -> str:
         return f"{mean:.3f} s ± {stddev:.3f}, at most {most:.3f}"
 
     protection = "" if result.backend == "sgx" else " (hides nothing from the machine's owner)"
+    if result.size_class:
+        protection += f", size class {result.size_class}"
     network = "real (measured, with no cost added)" if result.network == "real" else result.network
     lines = {
         "Fleet": "N = {N}, M = {M}, T = {T}, B = {B}, E = {E}".format_map(figures),

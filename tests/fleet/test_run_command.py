@@ -41,6 +41,7 @@ def test_json_is_alone_on_standard_output():
     assert ",".join(figures).startswith(HEADER)
     assert (figures["N"], figures["sent"], figures["delivered"]) == (64, 128, 128)
     assert (figures["backend"], figures["simd"]) == ("native", "portable")
+    assert figures["size_class"] is None
     assert "measuring" in result.stderr
 
 
