@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyteems import _core
@@ -23,6 +24,7 @@ class Snapshot:
 
     states: tuple[bytes, ...] = ()
     parcels: dict[int, tuple[bytes, ...]] = field(default_factory=dict)
+    history: tuple[object, ...] = ()
 
 
 class Servers(MemoryFleet):
@@ -34,6 +36,8 @@ class Servers(MemoryFleet):
         self._states = start.states
         self.parcels = defaultdict(list, {c: list(held) for c, held in start.parcels.items()})
         self.recording: list[tuple[int, bool, bytes]] = []  # Client, whether it sent, the bytes.
+        self.released: list[object] = []
+        self.history = start.history  # A new object for each completed epoch, whoever ran it.
         keys = (self.keys[at : at + _KEY_BYTES] for at in range(0, len(self.keys), _KEY_BYTES))
         self.manifest = Manifest(params, tuple(ServerEntry("127.0.0.1", 1, key) for key in keys))
 
@@ -43,7 +47,8 @@ class Servers(MemoryFleet):
         return self.enclaves[0].progress().epoch
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._states, {c: tuple(held) for c, held in self.parcels.items()})
+        parcels = {client: tuple(held) for client, held in self.parcels.items()}
+        return Snapshot(self._states, parcels, self.history)
 
     def invite(self, client: int) -> Invitation:
         return Invitation(client, wire.invitation(_DOOR_KEY, client, 1))
@@ -85,6 +90,8 @@ class Servers(MemoryFleet):
     def compute(self) -> None:
         """Runs an epoch up to the release of its mailboxes."""
         for enclave in self.enclaves:
+            progress = enclave.progress()
+            self.released.append((progress.epoch, progress.bundles, progress.enrolled))
             enclave.close_batch()
         self._work_until(_core.Stage.storing)
         self._states = tuple(enclave.seal_state() for enclave in self.enclaves)
@@ -92,6 +99,9 @@ class Servers(MemoryFleet):
             size, _ = enclave.seal_parcels(0, self._buffer)
             for parcel in split_frames(bytes(self._buffer[:size])):
                 self.parcels[parcel_header(parcel)[0]].append(parcel)
+                self.released.append((parcel_header(parcel), len(parcel)))
+        self.released += map(len, self._states)
+        self.history += (object(),)
         self._work_until(_core.Stage.release)
 
     def reopen(self) -> None:
@@ -101,7 +111,11 @@ class Servers(MemoryFleet):
             saved = parcel_header(waiting[-1])[6] if waiting else 0
             waiting[:] = [parcel for parcel in waiting if parcel_header(parcel)[5] > saved]
             if len(waiting) > _PARCELS_BEFORE_FOLDING:
-                waiting[:] = [self._link_of(client)[0].fold(b"".join(waiting))]
+                waiting[:] = [self.fold(waiting)]
+
+    def fold(self, parcels: Sequence[bytes]) -> bytes:
+        enclave, _ = self._link_of(parcel_header(parcels[0])[0])
+        return enclave.fold(b"".join(parcels))
 
     def _open(self, server: int, state: bytes) -> _core.Enclave:
         enclave = _core.Enclave.with_insecure_seed(self.params.threads, self._draws.getrandbits(64))
