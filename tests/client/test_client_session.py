@@ -9,7 +9,7 @@ from pyteems._formats.wire import ANY_ID, FRAME, Kind
 
 
 def attach(fleet, user):
-    session = fleet.servers.join(user.home.identity.credentials)
+    session = fleet.servers.open_session(user.home.identity.credentials)
     assert session.next_event().credentials == user.home.identity.credentials
     return session
 
@@ -101,7 +101,7 @@ def test_refusals_name_their_reason(fleet):
         (fleet.servers.invite(100), Refusal.no_such_id),
     ]:
         with pytest.raises(RefusedError) as refused:
-            fleet.servers.join(who, link_of=4).next_event()
+            fleet.servers.open_session(who, link_of=4).next_event()
         assert refused.value.reason is reason
         fleet.servers.disconnect(4)
 

@@ -53,7 +53,7 @@ class Servers(MemoryFleet):
     def invite(self, client: int) -> Invitation:
         return Invitation(client, wire.invitation(_DOOR_KEY, client, 1))
 
-    def join(self, who: Invitation | Credentials, link_of: int | None = None) -> Session:
+    def open_session(self, who: Invitation | Credentials, link_of: int | None = None) -> Session:
         """Returns a session whose next event is the reply."""
         client = who.client if link_of is None else link_of
         key = self.manifest.servers[client % self.params.servers].key
@@ -107,7 +107,7 @@ class Servers(MemoryFleet):
     def reopen(self) -> None:
         """Opens the next epoch, and deletes and folds parcels as a host does."""
         self._work_until(_core.Stage.ingest)
-        for client, waiting in self.parcels.items():
+        for waiting in self.parcels.values():
             saved = parcel_header(waiting[-1])[6] if waiting else 0
             waiting[:] = [parcel for parcel in waiting if parcel_header(parcel)[5] > saved]
             if len(waiting) > _PARCELS_BEFORE_FOLDING:

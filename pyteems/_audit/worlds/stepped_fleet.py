@@ -78,7 +78,7 @@ class SteppedFleet:
     def enrol(self, client: int) -> Joined:
         """Takes an epoch."""
         servers = self.servers
-        session = servers.join(servers.invite(client))
+        session = servers.open_session(servers.invite(client))
         joined = session.next_event()
         assert isinstance(joined, Joined)
         session.send_bundle(0, bundle_body(self.params))

@@ -50,7 +50,7 @@ class User(Client):
         self.exchange = Exchange(self.servers.params)
         self.exchange.serve(self._handler)
         self._courier = Courier(self.exchange, self.home.spool, self.epoch, None)
-        self.session = self.servers.join(self.home.identity.credentials)
+        self.session = self.servers.open_session(self.home.identity.credentials)
         self.take(b"".join(self.servers.parcels[self.id]))
 
     def go_offline(self) -> None:
