@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests/remote")]
 
-from ssh_lab import SshLab, why_no_lab  # noqa: E402
+from ssh_testbed import SshTestbed, why_no_testbed  # noqa: E402
 
 TARGET = 1.2
 
@@ -23,20 +23,20 @@ def main() -> None:
     parser.add_argument("--servers", default="4")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if reason := why_no_lab():
+    if reason := why_no_testbed():
         sys.exit(reason)
     run = ("run", "--json", "--clients", options.clients, "--servers", options.servers)
     placements = {"local": (), "three hosts": ("--hosts", "a,b,c")}
     seconds: dict[str, list[float]] = {name: [] for name in placements}
-    lab = SshLab()
+    testbed = SshTestbed()
     try:
-        lab.teems("fleet", "install", "--hosts", "a,b,c")
+        testbed.teems("fleet", "install", "--hosts", "a,b,c")
         for _ in range(options.rounds):
             for name, placement in placements.items():
-                result = json.loads(lab.teems(*run, *placement).stdout)
+                result = json.loads(testbed.teems(*run, *placement).stdout)
                 seconds[name].append(result["cpu_mean"])
     finally:
-        lab.close()
+        testbed.close()
     print("N = {N}, M = {M}, {backend} backend, {simd}, {crypto}".format_map(result))
     for name, each in seconds.items():
         print(f"{name:<12} cpu_mean {min(each):.3f} s, of {' '.join(f'{s:.3f}' for s in each)}")

@@ -1,16 +1,21 @@
 """What this machine has to offer. Only the standard library, because supervisors import it."""
 
+import math
 import os
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
-# By controller, which version 2 leaves empty: the limit, the use, and what could be reclaimed.
-_CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+# By version: the limit, the use, and what could be reclaimed.
+_MEMORY_FILES = {
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    2: ("memory.max", "memory.current", "inactive_file"),
 }
+_QUOTA_FILES = {1: ("cpu.cfs_quota_us", "cpu.cfs_period_us"), 2: ("cpu.max",)}
+# The cgroup is not visible from this container, or its limit is "max".
+_NO_LIMIT = (OSError, ValueError, KeyError)
 
 
 def core_cpus() -> list[int]:
@@ -30,27 +35,47 @@ def physical_cores() -> int:
 def available_memory_bytes() -> int:
     """What new processes can take without swapping or passing a cgroup's limit."""
     kibibytes = int(_fields(Path("/proc/meminfo"), ":")["MemAvailable"].split()[0])
-    limits = cgroup_room_bytes(Path("/proc/self/cgroup").read_text(), _CGROUPS)
-    return min([kibibytes * 1024, *limits])
+    return min([kibibytes * 1024, *cgroup_room_bytes(_membership(), _CGROUPS)])
+
+
+def cpu_quota() -> float | None:
+    """The CPUs' worth of time that a cgroup allows, if that is less than the physical cores."""
+    quota = min(cgroup_quotas(_membership(), _CGROUPS), default=math.inf)
+    return quota if quota < physical_cores() else None
 
 
 def cgroup_room_bytes(membership: str, root: Path) -> Iterator[int]:
-    """The room under each memory limit, from the process's own cgroup up to the root."""
+    """The room under each memory limit."""
+    for version, folder in _cgroups("memory", membership, root):
+        limit_file, use_file, reclaimable = _MEMORY_FILES[version]
+        with suppress(*_NO_LIMIT):
+            limit, used = (int((folder / name).read_text()) for name in (limit_file, use_file))
+            yield max(0, limit - used + int(_fields(folder / "memory.stat", " ")[reclaimable]))
+
+
+def cgroup_quotas(membership: str, root: Path) -> Iterator[float]:
+    """Each limit on CPU time, in CPUs."""
+    for version, folder in _cgroups("cpu", membership, root):
+        with suppress(*_NO_LIMIT):
+            text = " ".join((folder / name).read_text() for name in _QUOTA_FILES[version])
+            quota, period = map(int, text.split())
+            if quota > 0:
+                yield quota / period
+
+
+def _membership() -> str:
+    path = Path("/proc/self/cgroup")  # A kernel may be built without cgroups.
+    return os.fsdecode(path.read_bytes()) if path.exists() else ""
+
+
+def _cgroups(controller: str, membership: str, root: Path) -> Iterator[tuple[int, Path]]:
+    """The version and folder of each cgroup, from the process's own up to the root."""
     for line in membership.splitlines():
-        _, controller, name = line.split(":", 2)
-        if controller not in _CGROUP_FILES:
-            continue
-        limit_file, use_file, reclaimable = _CGROUP_FILES[controller]
-        own = Path(name.lstrip("/"))
-        for group in (own, *own.parents):
-            folder = root / controller / group
-            try:
-                limit = int((folder / limit_file).read_text())
-                used = int((folder / use_file).read_text())
-                cache = int(_fields(folder / "memory.stat", " ")[reclaimable])
-            except (OSError, ValueError, KeyError):
-                continue  # Not visible from this container, or its limit is "max".
-            yield max(0, limit - used + cache)
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(name.lstrip("/"))
+            for group in (own, *own.parents):
+                yield (1, root / controller / group) if controllers else (2, root / group)
 
 
 def cpu_name() -> str:

@@ -32,6 +32,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         facts = {
             "CPU": host["cpu"],
             "Physical cores": host["cores"],
+            **({"CPU quota": f"{host['cpu_quota']:g} CPUs"} if host["cpu_quota"] else {}),
             "Available RAM": format_bytes(host["ram_bytes"]),
             "SIMD": host["simd"],
             "Crypto": host["crypto"],

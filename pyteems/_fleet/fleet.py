@@ -25,6 +25,11 @@ _FIRST_CAUSE_SECONDS = 3
 _STUCK_MARGIN_SECONDS = 10  # After a host's own limit, so that a dead host is named first.
 
 
+def forwarded_variables() -> dict[str, str]:
+    """The part of the controller's environment that holds on every host."""
+    return {key: os.environ[key] for key in _FORWARDED_VARIABLES if key in os.environ}
+
+
 class Fleet:
     """Processes have names such as `server-3`. Whatever waits raises TeemsError if one fails."""
 
@@ -41,7 +46,7 @@ class Fleet:
 
     def survey(self, backend: str) -> list[Site]:
         """The first order. Checks that each host can run the backend, and asks what it has."""
-        environment = {key: os.environ[key] for key in _FORWARDED_VARIABLES if key in os.environ}
+        environment = forwarded_variables()
         for link in self._links:
             silence = link.host.silence_seconds if link.host.can_be_cut_off else None
             fields = {"backend": backend, "environment": environment, "silence_seconds": silence}
@@ -85,7 +90,9 @@ class Fleet:
             )
         if found["problem"]:
             raise InputError(f"on {host.name}: {found['problem']}")
-        return Site(host, found["machine"], found["cpus"], found["memory_bytes"])
+        return Site(
+            host, found["machine"], found["cpus"], found["memory_bytes"], found["cpu_quota"]
+        )
 
     def _answer(self, link: SupervisorLink, sender: str, kind: str) -> Message:
         answers = self._answers[link, sender]

@@ -10,7 +10,7 @@ import pyteems
 from pyteems import _core
 from pyteems._backend import BACKENDS, check_backend
 from pyteems._errors import InputError, TeemsError
-from pyteems._machine import available_memory_bytes, cpu_name, physical_cores
+from pyteems._machine import available_memory_bytes, cpu_name, cpu_quota, physical_cores
 
 PACKAGE = Path(pyteems.__file__).parent
 SGX_DEVICES = ("/dev/sgx_enclave", "/dev/sgx_provision")
@@ -39,6 +39,11 @@ class Machine:
     epc_bytes: int
     devices: dict[str, str]  # By path: usable, not permitted or missing.
     unusable_backends: dict[str, str]  # Each with the reason.
+    cpu_quota: float | None = None  # A cgroup's limit, in CPUs.
+
+    @property
+    def usable_cores(self) -> float:
+        return min(self.cores, self.cpu_quota or self.cores)
 
 
 def this_machine(cpuid: Cpuid = _core.cpuid) -> Machine:
@@ -60,6 +65,7 @@ def this_machine(cpuid: Cpuid = _core.cpuid) -> Machine:
         epc_bytes=_epc_bytes(cpuid) if generations & 1 else 0,
         devices={path: _device_state(path) for path in SGX_DEVICES},
         unusable_backends=_unusable_backends(),
+        cpu_quota=cpu_quota(),
     )
 
 

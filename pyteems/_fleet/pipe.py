@@ -2,6 +2,7 @@
 
 import os
 import select
+from collections import deque
 
 from pyteems._fleet.messages import READ_BYTES, Lines
 
@@ -15,7 +16,7 @@ class Pipe:
         self.quiet_beats = 0
         self._read_fd, self._write_fd = read_fd, write_fd
         self._lines = Lines()
-        self._unsent = bytearray()
+        self._unsent: deque[memoryview] = deque()
 
     def register(self, poll: "select.poll") -> None:
         poll.register(self._read_fd, select.POLLIN)
@@ -24,8 +25,10 @@ class Pipe:
             poll.register(self._write_fd, select.POLLOUT | also_reads)
 
     def write(self, data: bytes) -> None:
-        self._unsent += data
-        self._flush()
+        """Hands it to the kernel in one call if there is room, and never joined to other data."""
+        self._unsent.append(memoryview(data))
+        if len(self._unsent) == 1:
+            self._flush()
 
     def exchange(self, ready: set[int]) -> list[bytes]:
         """Writes what is waiting, and returns the lines that have come."""
@@ -44,10 +47,13 @@ class Pipe:
         return self._lines.feed(data)
 
     def _flush(self) -> None:
-        if not self._unsent:
-            return
         try:
-            del self._unsent[: os.write(self._write_fd, self._unsent)]
+            while self._unsent:
+                first = self._unsent[0]
+                if rest := first[os.write(self._write_fd, first) :]:
+                    self._unsent[0] = rest
+                else:
+                    self._unsent.popleft()
         except BlockingIOError:
             pass
         except OSError:

@@ -16,10 +16,15 @@ class Site:
     machine: str  # The same for hosts that share a kernel, and so their cores.
     cpus: list[int]  # One of each physical core.
     free_bytes: int
+    cpu_quota: float | None = None
 
     @property
     def cores(self) -> int:
         return min(len(self.cpus), self.host.cores or len(self.cpus))
+
+    @property
+    def usable_cores(self) -> float:
+        return min(self.cores, self.cpu_quota or self.cores)
 
     @property
     def memory_bytes(self) -> int:
@@ -55,10 +60,14 @@ def place(
     chosen = []
     for _ in range(servers):
         open_sites = (site for site, most in enumerate(room) if counts[site] < most)
-        least_loaded = min(open_sites, key=lambda site: (counts[site] + 1) / sites[site].cores)
+        least_loaded = min(
+            open_sites, key=lambda site: (counts[site] + 1) / sites[site].usable_cores
+        )
         counts[least_loaded] += 1
         chosen.append(least_loaded)
-    enough = all(count * threads <= site.cores for count, site in zip(counts, sites, strict=True))
+    enough = all(
+        count * threads <= site.usable_cores for count, site in zip(counts, sites, strict=True)
+    )
     if enough and (own := _own_cores([sites[site] for site in chosen], threads)):
         return Placement(chosen, own, cores_shared=False)
     return Placement(chosen, [sites[site].allowed_cpus for site in chosen], cores_shared=True)

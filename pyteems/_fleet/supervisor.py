@@ -20,12 +20,12 @@ from pyteems._errors import TeemsError
 from pyteems._fleet.child import Child
 from pyteems._fleet.messages import (
     BEAT_SECONDS,
-    GREETING,
     SUPERVISOR,
     Message,
     decode_line,
     describe_exit,
     encode_line,
+    packets,
 )
 from pyteems._fleet.pipe import Pipe
 
@@ -39,7 +39,6 @@ class Supervisor:
         self._silence_seconds: float | None = _FIRST_ORDER_SECONDS
 
     def run(self) -> None:
-        self._controller.write(b"\n" + GREETING + b"\n")
         next_beat = time.monotonic()
         try:
             while not self._controller.ended and not self._cut_off():
@@ -49,6 +48,12 @@ class Supervisor:
                     next_beat = time.monotonic() + BEAT_SECONDS
         finally:
             self._stop_all()
+        # The end of the output may come much later, if a background job shares it.
+        self._send(encode_line(SUPERVISOR, "stopped"))
+
+    def _send(self, lines: bytes) -> None:
+        for packet in packets(lines):
+            self._controller.write(packet)
 
     def _cut_off(self) -> bool:
         limit = self._silence_seconds
@@ -62,7 +67,7 @@ class Supervisor:
         ready = {fd for fd, _ in poll.poll(max(0, timeout_seconds) * 1000)}
         for child in list(self._children.values()):
             self._pass_on_log(child, child.read_log(ready))
-            self._controller.write(child.read_messages(ready))
+            self._send(child.read_messages(ready))
             if child.pipe.ended:
                 self._reap(child)
         for line in self._controller.exchange(ready):
@@ -71,18 +76,18 @@ class Supervisor:
     def _dispatch(self, line: bytes) -> None:
         receivers, _, body = line.partition(b" ")
         if receivers.decode() == SUPERVISOR:
-            self._obey(decode_line(line)[1])
+            self._execute(decode_line(line)[1])
             return
         stamped = b"%.6f %b\n" % (time.monotonic(), body)
         for name in receivers.decode().split(","):
             if name in self._children:
                 self._children[name].pipe.write(stamped)
 
-    def _obey(self, order: Message) -> None:
+    def _execute(self, order: Message) -> None:
         if order["kind"] == "survey":
             self._silence_seconds = order["silence_seconds"]
             os.environ.update(order["environment"])
-            self._controller.write(encode_line(SUPERVISOR, "survey", **_survey(order["backend"])))
+            self._send(encode_line(SUPERVISOR, "survey", **_survey(order["backend"])))
         elif order["kind"] == "spawn":
             role = pkgutil.resolve_name(order["role"])
             gc.freeze()  # Or each child's collector would copy every page of the shared heap.
@@ -94,20 +99,20 @@ class Supervisor:
         children = self._children.values()
         for child in children:
             if stall := child.check_progress():
-                self._controller.write(encode_line(child.name, "failed", cause=stall, echo=False))
+                self._send(encode_line(child.name, "failed", cause=stall, echo=False))
         busy = any(child.busy for child in children)
         waits = {child.name: child.awaits for child in children if child.awaits}
-        self._controller.write(encode_line(SUPERVISOR, "beat", busy=busy, waits=waits))
+        self._send(encode_line(SUPERVISOR, "beat", busy=busy, waits=waits))
 
     def _pass_on_log(self, child: Child, text: str) -> None:
         if text:
-            self._controller.write(encode_line(child.name, "log", text=text))
+            self._send(encode_line(child.name, "log", text=text))
 
     def _reap(self, child: Child) -> None:
         del self._children[child.name]
         status, last_output = child.reap()
         self._pass_on_log(child, last_output)
-        self._controller.write(encode_line(child.name, "exited", cause=describe_exit(status)))
+        self._send(encode_line(child.name, "exited", cause=describe_exit(status)))
 
     def _stop_all(self) -> None:
         children = list(self._children.values())
@@ -129,6 +134,7 @@ def _survey(backend: str) -> Message:
         "problem": None,
         "machine": Path("/proc/sys/kernel/random/boot_id").read_text(),
         "cpus": _machine.core_cpus(),
+        "cpu_quota": _machine.cpu_quota(),
         "memory_bytes": _machine.available_memory_bytes(),
     }
 

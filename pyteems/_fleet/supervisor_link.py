@@ -1,6 +1,7 @@
 """The controller's end of one supervisor, with a thread for each direction."""
 
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -9,10 +10,10 @@ from typing import NamedTuple
 from pyteems._fleet.launcher import Connection
 from pyteems._fleet.messages import (
     BEAT_SECONDS,
-    GREETING,
     SUPERVISOR,
     Lines,
     Message,
+    Payloads,
     decode_line,
     encode_line,
 )
@@ -35,7 +36,7 @@ class SupervisorLink:
         self._connection = connection
         self._events = events
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
-        self._greeted = False
+        self._started = False
         self._quiet_beats = 0
         self._receiver = threading.Thread(target=self._receive, daemon=True)
         self._receiver.start()
@@ -49,7 +50,7 @@ class SupervisorLink:
         self._quiet_beats += 1
         if not self._silent():
             return None
-        if self._greeted:
+        if self._started:
             return f"it has not answered for {self._patience():g} s (down or cut off?)"
         return f"its supervisor did not start within {self._patience():g} s"
 
@@ -61,7 +62,7 @@ class SupervisorLink:
             self._receiver.join(seconds)
 
     def _patience(self) -> float:
-        return self.host.silence_seconds if self._greeted else _START_SECONDS
+        return self.host.silence_seconds if self._started else _START_SECONDS
 
     def _silent(self) -> bool:
         return self._quiet_beats * BEAT_SECONDS > self._patience()
@@ -80,19 +81,22 @@ class SupervisorLink:
             return encode_line(SUPERVISOR, "beat")
 
     def _receive(self) -> None:
-        lines = Lines()
         with suppress(OSError, ValueError):
-            while data := self._connection.receive():
-                self._quiet_beats = 0
-                for line in lines.feed(data):
-                    self._take(line)
+            for line in self._lines():
+                sender, message = decode_line(line)
+                if (sender, message["kind"]) == (SUPERVISOR, "stopped"):
+                    break
+                self._take(sender, message)
         self._events.put(Event(self, SUPERVISOR, {"kind": "ended"}))
 
-    def _take(self, line: bytes) -> None:
-        if not self._greeted:
-            self._greeted = line == GREETING
-            return
-        sender, message = decode_line(line)
+    def _lines(self) -> Iterator[bytes]:
+        payloads, lines = Payloads(), Lines()
+        while data := self._connection.receive():
+            if own := payloads.feed(data):
+                self._started, self._quiet_beats = True, 0
+                yield from lines.feed(own)
+
+    def _take(self, sender: str, message: Message) -> None:
         if message["kind"] != "log":
             self._events.put(Event(self, sender, message))
         elif sender in self.logs:

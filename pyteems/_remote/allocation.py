@@ -12,6 +12,7 @@ from pathlib import Path
 from pyteems._errors import TeemsError
 from pyteems._fleet.launcher import SUPERVISOR_ARGUMENTS, Connection, Host
 from pyteems._fleet.local import ProcessConnection, search_path
+from pyteems._remote.bootstrap import address_towards
 from pyteems._remote.slurm import slurm
 
 _ALLOCATION = ("SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_JOB_CPUS_PER_NODE")
@@ -79,7 +80,7 @@ def _addresses(nodes: list[str]) -> dict[str, str]:
     here = [node for node in nodes if ipaddress.ip_address(addresses[node]).is_loopback]
     if others := [addresses[node] for node in nodes if node not in here]:
         # Debian resolves a machine's own name to 127.0.1.1, where its peers cannot reach it.
-        addresses.update({node: _own_address_towards(others[0]) for node in here})
+        addresses.update({node: address_towards(others[0]) or addresses[node] for node in here})
     return addresses
 
 
@@ -91,10 +92,3 @@ def _resolve(node: str, name: str) -> str:
             f"cannot find the address of {node} ({error.strerror}); "
             "start teems on one of the job's nodes, for example with sbatch"
         ) from None
-
-
-def _own_address_towards(peer: str) -> str:
-    family = socket.AF_INET6 if ":" in peer else socket.AF_INET
-    with socket.socket(family, socket.SOCK_DGRAM) as trial:
-        trial.connect((peer, 1))  # Chooses a route, and sends nothing.
-        return str(trial.getsockname()[0])

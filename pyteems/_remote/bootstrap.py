@@ -7,9 +7,11 @@ An order in one line of JSON follows it on standard input, and then the archive 
 import hashlib
 import importlib.util
 import io
+import ipaddress
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -38,6 +40,37 @@ def digest(package: Path, pattern: str = "*") -> str:
 def interpreter() -> str:
     """What an extension module is built for, such as cpython-311-x86_64-linux-gnu."""
     return str(sysconfig.get_config_var("EXT_SUFFIX")).split(".")[1]
+
+
+def address_towards(peer: str) -> str:
+    """This machine's address on the way to `peer`. Empty if there is no route."""
+    try:
+        with socket.socket(
+            socket.AF_INET6 if ":" in peer else socket.AF_INET, socket.SOCK_DGRAM
+        ) as trial:
+            trial.connect((peer, 1))  # Chooses a route, and sends nothing.
+            return str(trial.getsockname()[0])
+    except OSError:
+        return ""
+
+
+def _resolve(name: str) -> str:
+    try:
+        found = socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM)
+        addresses = [socket.getnameinfo(each[4], socket.NI_NUMERICHOST)[0] for each in found]
+    except (OSError, UnicodeError):
+        return ""
+    return min(addresses, key=lambda address: ipaddress.ip_address(address).is_loopback)
+
+
+def _addresses(named: "str | None", peer: str) -> "dict[str, str]":
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    return {
+        "ssh_address": "".join(os.environ.get("SSH_CONNECTION", "").split()[2:3]),
+        "named_address": _resolve(named) if named else "",
+        "routed_address": peer and address_towards(peer),
+        "network": f"{boot} {Path('/proc/self/ns/net').stat().st_ino}",
+    }
 
 
 def _is_installed(build: Path) -> bool:
@@ -111,7 +144,6 @@ def main() -> None:
     order = json.loads(sys.stdin.buffer.readline())
     build = Path(order["folder"], order["build"]).expanduser().absolute()
     answer: dict[str, object] = {"interpreter": interpreter(), "folder": str(build)}
-    answer["address"] = "".join(os.environ.get("SSH_CONNECTION", "").split()[2:3])
     try:
         if order["archive_bytes"]:
             answer["load_error"] = _unpack(_receive(order["archive_bytes"]), build)
@@ -121,7 +153,10 @@ def main() -> None:
             answer.update(python=[sys.executable], folder=None)
     except OSError as error:
         answer["folder_error"] = error.strerror
-    print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)
+    if sys.platform == "linux":  # The controller refuses any other for its interpreter.
+        answer.update(_addresses(order["address"], order["peer"]))
+    # One write, so that no background job of a login script prints into the middle of it.
+    os.write(1, f"\n{ANSWER}{json.dumps(answer)}\n".encode())
 
 
 if __name__ == "__main__":

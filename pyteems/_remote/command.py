@@ -1,15 +1,19 @@
 """A command that runs over SSH."""
 
+import signal
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from paramiko import Channel, SSHException
 
 from pyteems._fleet.launcher import Host
-from pyteems._fleet.messages import READ_BYTES
+from pyteems._fleet.messages import READ_BYTES, describe_exit
 
 _EXIT_SECONDS = 5
+_DRAIN_SECONDS = 2
+_SHELL_SIGNAL_BASE = 128
 _ERROR_TAIL_BYTES = 300
 
 
@@ -22,6 +26,7 @@ class RemoteCommand:
         self._last_errors = b""
         self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
         self._error_reader.start()
+        threading.Thread(target=self._close_after_exit, daemon=True).start()
 
     def send(self, data: bytes) -> None:
         try:
@@ -50,8 +55,17 @@ class RemoteCommand:
         self._error_reader.join(_EXIT_SECONDS)
         if status is None:
             return "was killed, or the SSH connection broke"
+        if status - _SHELL_SIGNAL_BASE in signal.valid_signals():
+            return describe_exit(_SHELL_SIGNAL_BASE - status)
         last_line = self._last_errors.decode(errors="replace").strip().rpartition("\n")[2]
         return f"exited with status {status}" + (f" ({last_line})" if last_line else "")
+
+    def _close_after_exit(self) -> None:
+        """A login script's background job keeps the output open for as long as it runs."""
+        self._channel.status_event.wait()
+        time.sleep(_DRAIN_SECONDS)
+        with suppress(OSError, EOFError, SSHException):
+            self._channel.close()
 
     def _read_errors(self) -> None:
         while True:

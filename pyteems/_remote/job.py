@@ -19,6 +19,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 from submitit.helpers import clean_env
 
 from pyteems._errors import InputError, TeemsError
+from pyteems._fleet.fleet import forwarded_variables
 from pyteems._fleet.local import search_path
 from pyteems._fleet.spec import RunSpec
 from pyteems._remote.job_body import ANSWER_FILE, FORMAT, work
@@ -26,7 +27,17 @@ from pyteems._remote.slurm import slurm
 
 NAME = re.compile("teems-[0-9a-f]{12}")
 _OUTPUT_FILE = "slurm.log"
-_SITE_VARIABLE = re.compile("SLURM_(CONF|CONF_SERVER|JWT)")
+_USERS_VARIABLE = re.compile("SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|SBATCH_.*")
+# A variable beats a line of the script. These would undo how a job is sized, found or collected.
+_RESERVED_VARIABLE = re.compile(
+    "SBATCH_(JOB_NAME|OUTPUT|ERROR|OPEN_MODE|(NO_)?REQUEUE|SIGNAL|WAIT|ARRAY_INX"
+    "|EXCLUSIVE|OVERSUBSCRIBE|MEM_PER_(NODE|CPU|GPU))"
+)
+_VARIABLE_OF_FLAG = {
+    "partition": "SBATCH_PARTITION",
+    "account": "SBATCH_ACCOUNT",
+    "time": "SBATCH_TIMELIMIT",
+}
 
 
 class QueueFullError(TeemsError):
@@ -54,6 +65,23 @@ def cancel(jobs: Iterable["Job"]) -> None:
     names = {job.name for job in jobs}
     if numbers := [queued.number for name, queued in queue().items() if name in names]:
         slurm("scancel", "--quiet", *numbers)
+
+
+def _kept_variables(flags: dict[str, Any]) -> dict[str, str]:
+    """clean_env hides a surrounding job from the new one, and would hide these too."""
+    overridden = {_VARIABLE_OF_FLAG.get(flag) for flag in flags}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _USERS_VARIABLE.fullmatch(name)
+        and not (_RESERVED_VARIABLE.fullmatch(name) or name in overridden)
+    }
+
+
+def what_to_check() -> str:
+    """The advice for a job that Slurm does not run."""
+    variables = sorted(name for name in _kept_variables({}) if name.startswith("SBATCH_"))
+    return f"check {', '.join([*variables, '--partition'])}, --account, --time-limit and --nodes"
 
 
 def jobs_folder() -> Path:
@@ -85,9 +113,10 @@ class Job:
 
     def submit(self, spec: RunSpec | None, flags: dict[str, Any]) -> None:
         """`flags` are sbatch's."""
-        python = ["exec", "env", f"PYTHONPATH={search_path()}", sys.executable, "-P"]
-        # clean_env hides a surrounding job from the new one, and would hide the cluster too.
-        site = {key: value for key, value in os.environ.items() if _SITE_VARIABLE.fullmatch(key)}
+        # In the script, since SBATCH_EXPORT may keep the environment from the job.
+        settings = {"PYTHONPATH": search_path(), **forwarded_variables()}
+        python = ["exec", "env", *map("=".join, settings.items()), sys.executable, "-P"]
+        kept = _kept_variables(flags)
         try:
             executor = SlurmExecutor(self.folder, python=shlex.join(python))
             executor.update_parameters(
@@ -105,7 +134,7 @@ class Job:
             )
             # submitit prints what it also raises.
             with clean_env(), redirect_stderr(io.StringIO()):
-                os.environ.update(site)
+                os.environ.update(kept)
                 self.number = executor.submit(work, self.folder, spec).job_id
         except (FailedJobError, FailedSubmissionError, RuntimeError, OSError) as error:
             self.discard()
@@ -114,15 +143,16 @@ class Job:
             kind = QueueFullError if re.search("MaxSubmit|GrpSubmit", cause) else InputError
             raise kind(
                 f"Slurm rejected {self} for partition {flags['partition']} ({cause}); "
-                "check --partition, --account, --time-limit and --nodes"
+                + what_to_check()
             ) from None
 
     def answer(self) -> dict[str, Any] | None:
         try:
             answer: dict[str, Any] = json.loads((self.folder / ANSWER_FILE).read_bytes())
-        except (OSError, ValueError):
+            newer = answer["format"] > FORMAT
+        except (OSError, ValueError, KeyError, TypeError):
             return None
-        if answer["format"] > FORMAT:
+        if newer:
             raise InputError(f"{self} ran a newer pyteems; upgrade to collect it")
         return answer
 

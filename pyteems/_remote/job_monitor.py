@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from pyteems._errors import TeemsError
-from pyteems._remote.job import Job, Queued, cancel, queue
+from pyteems._remote.job import Job, Queued, cancel, queue, what_to_check
 
 _ENDED = (
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
@@ -62,10 +62,7 @@ class JobMonitor:
         if state == "PENDING" and _HOPELESS.fullmatch(reason):
             with suppress(TeemsError):
                 cancel([job])
-            return {
-                "failure": f"Slurm would never start {job} ({reason}); "
-                "check --partition, --account, --time-limit and --nodes"
-            }
+            return {"failure": f"Slurm would never start {job} ({reason}); {what_to_check()}"}
         if self.is_active(job):
             return None
         if answer := job.answer():

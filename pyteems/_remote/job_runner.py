@@ -35,7 +35,9 @@ class JobRunner:
     ) -> None:
         self._partition = Partition.find(partition or os.environ.get("SBATCH_PARTITION"))
         self._account, self._nodes = account, nodes
-        self._time_limit = time_limit or _DEFAULT_MINUTES
+        self._time_limit = time_limit or (
+            None if os.environ.get("SBATCH_TIMELIMIT") else _DEFAULT_MINUTES
+        )
         if nodes and nodes > self._partition.most_nodes:
             raise InputError(
                 f"a job in partition {self._partition.name} can have at most "
@@ -47,7 +49,10 @@ class JobRunner:
         """As many nodes as one job may take, all like the one that a short job probed."""
         partition = self._partition
         node = replace(
-            self._one_node(), cores=partition.node_cores, ram_bytes=partition.node_bytes - JOB_BYTES
+            self._one_node(),
+            cores=partition.node_cores,
+            cpu_quota=None,
+            ram_bytes=partition.node_bytes - JOB_BYTES,
         )
         count = self._nodes or partition.most_nodes
         return {f"{partition.name} node {number}": node for number in range(1, count + 1)}
@@ -97,11 +102,11 @@ class JobRunner:
                     return
                 yield Outcome(launch, str(error))
 
-    def _flags(self, size: Size, time_limit: str) -> dict[str, Any]:
+    def _flags(self, size: Size, time_limit: str | None) -> dict[str, Any]:
         return {
             "partition": self._partition.name,
             **({"account": self._account} if self._account else {}),
-            "time": time_limit,
+            **({"time": time_limit} if time_limit else {}),
             "nodes": size.nodes,
             "mem": f"{size.node_bytes // 2**20}M",
         }
@@ -111,7 +116,7 @@ class JobRunner:
         monitor = JobMonitor()
         remembered = jobs_folder() / f"{self._partition.name}-{code_hash(PACKAGE)}.json"
         if monitor.busy:
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, TypeError):
                 return Machine(**json.loads(remembered.read_bytes()))
         job = Job()
         size = Size(1, min(JOB_BYTES, self._partition.node_bytes))
@@ -138,8 +143,11 @@ def _outcome(launch: Launch, job: Job, answer: dict[str, Any], logs: Path) -> Ou
     job.copy_logs(logs)
     if "failure" in answer:
         return Outcome(launch, answer["failure"].replace(str(job.folder), str(logs)))
-    machines = [Machine(**values) for values in answer["machines"].values()]
-    return Outcome(launch, TypeAdapter(RunResult).validate_python(answer["result"]), machines)
+    try:
+        machines = [Machine(**values) for values in answer["machines"].values()]
+        return Outcome(launch, TypeAdapter(RunResult).validate_python(answer["result"]), machines)
+    except (ValueError, KeyError, TypeError):
+        return Outcome(launch, f"the answer of {job} is damaged; run the command again")
 
 
 def _record_job(job: Job, logs: Path) -> None:

@@ -1,8 +1,11 @@
 """Decides whether a server's key is the one that the user has accepted."""
 
 import base64
+import os
 import shlex
+import tempfile
 import time
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -25,18 +28,47 @@ class _Entry(NamedTuple):
     key: str  # In base64.
 
 
+def _entries_about(name: str, target: Target) -> Iterator[_Entry]:
+    """ssh-keygen finds them, since it knows hashes and wildcards."""
+    for file in filter(os.path.exists, target.known_hosts_files):
+        for line in openssh("ssh-keygen", "-F", name, "-f", str(file)).stdout.splitlines():
+            words = line.split() if line.startswith("@") else ["", *line.split()]
+            if len(words) >= 4 and not line.startswith("#"):
+                yield _Entry(file, words[0], words[2], words[3])
+
+
+def _public_line(key: PKey) -> str:
+    """With its certificate, if it has one."""
+    if certificate := key.public_blob:
+        return f"{certificate.key_type} {base64.b64encode(certificate.key_blob).decode()}"
+    return f"{key.get_name()} {key.get_base64()}"
+
+
+def _lists(file: Path, key: PKey, signer: str | None) -> bool:
+    """Whether a RevokedHostKeys file, which is a KRL or a list of keys, has this one."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the RevokedHostKeys {file}: {error.strerror}") from None
+    if not content.startswith(b"SSHKRL"):
+        return not {key.get_base64(), signer}.isdisjoint(content.decode(errors="replace").split())
+    with tempfile.NamedTemporaryFile("w") as shown:
+        print(_public_line(key), file=shown, flush=True)
+        return openssh("ssh-keygen", "-Q", "-f", str(file), shown.name).returncode != 0
+
+
 class KnownKeys:
-    """The lines about one server. ssh-keygen finds them, since it knows hashes and wildcards."""
+    """The lines about one server."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._entries = []
-        for file in filter(Path.exists, target.known_hosts_files):
-            found = openssh("ssh-keygen", "-F", target.known_as, "-f", str(file)).stdout
-            for line in found.splitlines():
-                words = line.split() if line.startswith("@") else ["", *line.split()]
-                if len(words) >= 4 and not line.startswith("#"):
-                    self._entries.append(_Entry(file, words[0], words[2], words[3]))
+        self._entries = list(_entries_about(target.known_as, target))
+        self._earlier = self._marked("")
+        # As for ssh, a key that is new on this port may be known without the port. Another key
+        # there is another server's, and no change.
+        with_port = target.known_as not in (target.hostname, target.option("hostkeyalias"))
+        if with_port and not self._earlier:
+            self._entries += _entries_about(target.hostname, target)
 
     def preferred(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
         """Asks first for a key that can be checked: a server has one of each kind."""
@@ -52,18 +84,21 @@ class KnownKeys:
     def check(self, key: PKey) -> None:
         name = self._target.name
         shown, signer = key.get_base64(), self._signer(key)
-        for entry in self._marked(_REVOKED):
-            if entry.key in (shown, signer):
-                raise InputError(
-                    f"the host key of {name} is revoked in {entry.file}; "
-                    "ask its administrator for a new one"
-                )
+        revoking = [entry.file for entry in self._marked(_REVOKED) if entry.key in (shown, signer)]
+        revoking += [
+            file for file in self._target.files("revokedhostkeys") if _lists(file, key, signer)
+        ]
+        if revoking:
+            raise InputError(
+                f"the host key of {name} is revoked in {revoking[0]}; "
+                "ask its administrator for a new one"
+            )
         if any(entry.key == shown for entry in self._marked("")):
             return
         if any(entry.key == signer for entry in self._marked(_AUTHORITY)):
             return
-        accept = shlex.join(["ssh", "-o", "StrictHostKeyChecking=ask", self._target.destination])
-        if earlier := self._marked(""):
+        accept = self._target.command("ssh", "-o", "StrictHostKeyChecking=ask")
+        if earlier := self._earlier:
             forget = ["ssh-keygen", "-R", self._target.known_as, "-f", str(earlier[0].file)]
             raise InputError(
                 f"the host key of {name} has changed to {key.fingerprint}, which may be an attack; "
@@ -81,9 +116,8 @@ class KnownKeys:
         """The key that signed its certificate, if it has one that is valid for this host now."""
         if not key.public_blob:
             return None
-        line = f"{key.public_blob.key_type} ".encode() + base64.b64encode(key.public_blob.key_blob)
         try:
-            certificate = serialization.load_ssh_public_identity(line)
+            certificate = serialization.load_ssh_public_identity(_public_line(key).encode())
             if not isinstance(certificate, serialization.SSHCertificate):
                 return None
             certificate.verify_cert_signature()

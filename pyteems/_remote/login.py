@@ -2,6 +2,8 @@
 
 import base64
 import copy
+import hashlib
+import os
 import shlex
 import socket
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from paramiko.agent import AgentSSH
 from paramiko.pkey import UnknownKeyType
 
 from pyteems._errors import InputError
-from pyteems._remote.ssh_config import Target
+from pyteems._remote.ssh_config import Target, openssh
 
 _AGENT_SECONDS = 60  # An agent may ask its user to confirm.
 
@@ -27,7 +29,7 @@ class _WholeAgentKey(AgentKey):
 class _Agent(AgentSSH):
     """Paramiko's own agent ignores IdentityAgent."""
 
-    def keys_at(self, connection: socket.socket, path: Path | None) -> list[PKey]:
+    def keys_at(self, connection: socket.socket, path: Path | None) -> list[AgentKey]:
         if path is None:
             return []
         try:
@@ -59,25 +61,25 @@ def log_in(transport: Transport, target: Target) -> None:
     if locked:
         remedy = f"unlock your key with `{shlex.join(['ssh-add', str(locked[0])])}`"
     else:
-        remedy = f"put one there with `{shlex.join(['ssh-copy-id', target.destination])}`"
+        remedy = f"put one there with `{target.command('ssh-copy-id')}`"
     raise InputError(f"{target.name} accepted none of your keys for {target.user}; {remedy}")
 
 
-def _keys(target: Target, of_agent: list[PKey], locked: list[Path]) -> Iterator[PKey]:
+def _keys(target: Target, of_agent: list[AgentKey], locked: list[Path]) -> Iterator[PKey]:
     """In ssh's order. Adds to `locked` the files that only an agent could use."""
-    files = target.files("identityfile")
-    named = {_public_key(file) for file in files}
-    yield from (key for key in of_agent if key.asbytes() in named)
+    files = {file: _fingerprint_of(file) for file in target.files("identityfile")}
+    named = [key for key in of_agent if _fingerprint(key) in files.values()]
+    yield from named
     if target.option("identitiesonly") != "yes":
-        yield from (key for key in of_agent if key.asbytes() not in named)
-    held = {key.asbytes() for key in of_agent}
-    for file in files:
+        yield from (key for key in of_agent if _fingerprint(key) not in files.values())
+    held = set(map(_fingerprint, of_agent))
+    for file, fingerprint in files.items():
         try:
             key = PKey.from_path(file)
         except OSError:
             continue
         except (TypeError, ValueError, SSHException, UnknownKeyType, UnsupportedAlgorithm):
-            if _public_key(file) not in held:
+            if fingerprint not in held:
                 locked.append(file)
             continue
         key.public_blob = None
@@ -86,12 +88,19 @@ def _keys(target: Target, of_agent: list[PKey], locked: list[Path]) -> Iterator[
                 certified = copy.copy(key)
                 certified.load_certificate(certificate.read_text())
                 yield certified
-        if key.asbytes() not in held:
+        if fingerprint not in held:
             yield key
 
 
-def _public_key(file: Path) -> bytes | None:
-    with suppress(OSError, ValueError, IndexError):
-        public = file if file.suffix == ".pub" else Path(f"{file}.pub")
-        return base64.b64decode(public.read_text().split()[1])
+def _fingerprint(key: AgentKey) -> str:
+    """As OpenSSH writes it. That of a certificate is its key's."""
+    digest = hashlib.sha256(AgentKey.asbytes(key)).digest()
+    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
+
+
+def _fingerprint_of(file: Path) -> str | None:
+    """ssh-keygen reads it from a locked key too, with or without its .pub file."""
+    for each in filter(os.path.exists, (str(file), f"{file}.pub")):
+        if words := openssh("ssh-keygen", "-l", "-f", each).stdout.split()[1:]:
+            return words[0]
     return None

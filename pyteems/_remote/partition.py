@@ -31,7 +31,7 @@ class Partition:
     @classmethod
     def find(cls, name: str | None) -> "Partition":
         listing = slurm("sinfo", "--all", "--noheader", "--Node", "--format=%P %X %Y %m %s %t")
-        rows = [line.split() for line in listing.splitlines()]
+        rows = [line.split() for line in listing.splitlines() if "CLUSTER:" not in line]
         names = list(dict.fromkeys(row[0].rstrip("*") for row in rows))
         chosen = name or next((row[0][:-1] for row in rows if row[0].endswith("*")), None)
         if chosen not in names:

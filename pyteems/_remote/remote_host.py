@@ -47,8 +47,23 @@ class RemoteHost:
         return folder
 
     @property
-    def address(self) -> str:
-        return self.host.address or str(self._found["address"])
+    def ssh_address(self) -> str:
+        """The one at which SSH reached it, if its server says."""
+        return str(self._found["ssh_address"])
+
+    @property
+    def named_address(self) -> str:
+        """What it resolves its `address` to, if the hosts file gives one."""
+        return str(self._found["named_address"])
+
+    @property
+    def network(self) -> str:
+        """The same for hosts that share a loopback interface."""
+        return str(self._found["network"])
+
+    def address_towards(self, peer: str) -> str:
+        """Empty if it has no route there."""
+        return str(self._run_bootstrap(peer=peer)["routed_address"])
 
     def connect(self) -> None:
         self.session.connect()
@@ -58,6 +73,11 @@ class RemoteHost:
                 f"the Python on {self.host.name} is {self._found['interpreter']} and this build is "
                 f"for {self._build.interpreter}; set `python` in a hosts file to one that matches, "
                 "or to one in which you have installed this version of pyteems"
+            )
+        if self.host.address and not self.named_address:
+            raise InputError(
+                f"{self.host.name} cannot resolve its address {self.host.address}; "
+                "correct it in the hosts file"
             )
 
     def install(self) -> None:
@@ -69,7 +89,7 @@ class RemoteHost:
                 "with pip, and set `python` in a hosts file to that Python"
             )
 
-    def _run_bootstrap(self, archive: bytes = b"") -> dict[str, Any]:
+    def _run_bootstrap(self, archive: bytes = b"", peer: str = "") -> dict[str, Any]:
         source = inspect.getsource(bootstrap).encode()
         order = {
             "folder": self.host.folder,
@@ -77,6 +97,8 @@ class RemoteHost:
             "interpreter": self._build.interpreter,
             "sources": self.host.python and self._build.sources,
             "archive_bytes": len(archive),
+            "address": self.host.address,
+            "peer": peer,
         }
         named = self.host.python
         pythons = [re.sub("^~/", "./", named)] if named else [_PYTHON, "python3"]

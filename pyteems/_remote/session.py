@@ -1,7 +1,7 @@
 """An SSH connection to one host, through its jump hosts or proxy command."""
 
 import logging
-import shlex
+import os
 import socket
 import subprocess
 import threading
@@ -17,6 +17,7 @@ from pyteems._remote.login import log_in
 from pyteems._remote.ssh_config import Target
 
 _FAILURES = (OSError, EOFError, UnicodeError, SSHException)
+_FAMILIES: dict[str | None, int] = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
 # Without a handler, paramiko prints a traceback for each error that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -38,21 +39,22 @@ class Session:
     def __init__(self, name: str, timeout_seconds: float) -> None:
         self._name = name
         self._timeout_seconds = timeout_seconds
+        self._route: list[Target] = []
         self._transports: list[Transport] = []
         self._proxy: subprocess.Popen[bytes] | None = None
 
     def connect(self) -> None:
-        route = Target(self._name).route()
-        for target in route:
+        self._route = Target(self._name).route()
+        for target in self._route:
             try:
                 self._hop(target)
             except TeemsError as error:
-                if target is route[-1]:
+                if target is self._route[-1]:
                     raise
                 raise type(error)(f"on the way to {self._name}, {error}") from None
 
     def start(self, command: str) -> Channel:
-        with self._step(f"cannot start a command on {self._name}", self._name):
+        with self._step(f"cannot start a command on {self._name}", self._route[-1]):
             channel = self._transports[-1].open_session()
             channel.exec_command(command)
             return channel
@@ -68,13 +70,13 @@ class Session:
     def _hop(self, target: Target) -> None:
         known = KnownKeys(target)
         failure = f"cannot reach {target.name} at {target.hostname} port {target.port}"
-        with self._step(failure, target.destination):
+        with self._step(failure, target):
             transport = _Transport(self._way_to(target), known)
             transport.banner_timeout = transport.handshake_timeout = 2 * self._timeout_seconds
             self._transports.append(transport)
             transport.start_client()
         known.check(transport.get_remote_server_key())
-        with self._step(failure, target.destination):
+        with self._step(failure, target):
             log_in(transport, target)
 
     def _way_to(self, target: Target) -> socket.socket | Channel:
@@ -86,15 +88,36 @@ class Session:
             ours, theirs = socket.socketpair()
             with theirs:
                 self._proxy = subprocess.Popen(
-                    ["sh", "-c", f"exec {command}"], stdin=theirs.fileno(), stdout=theirs.fileno()
+                    [os.environ.get("SHELL") or "sh", "-c", f"exec {command}"],
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
                 )
             return ours
-        connection = socket.create_connection(address, self._timeout_seconds)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return connection
+        return self._dial(target)
+
+    def _dial(self, target: Target) -> socket.socket:
+        """Shares the time among the host's addresses, so that a dead one does not take it all."""
+        family = _FAMILIES.get(target.option("addressfamily"), socket.AF_UNSPEC)
+        found = socket.getaddrinfo(target.hostname, target.port, family, socket.SOCK_STREAM)
+        source = target.option("bindaddress")
+        failure = OSError()
+        for kind, *_, address in found:
+            connection = socket.socket(kind)
+            try:
+                connection.settimeout(self._timeout_seconds / len(found))
+                if source:
+                    connection.bind((source, 0))
+                connection.connect(address)
+            except OSError as error:
+                connection.close()
+                failure = error
+            else:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                return connection
+        raise failure
 
     @contextmanager
-    def _step(self, failure: str, destination: str) -> Iterator[None]:
+    def _step(self, failure: str, target: Target) -> Iterator[None]:
         """Puts a limit on the time, which several of paramiko's calls lack."""
         late = threading.Event()
 
@@ -116,7 +139,7 @@ class Session:
                 cause = f"refused: {error.text}"
             else:
                 cause = reason(error)
-            check = shlex.join(["ssh", destination])
+            check = target.command("ssh")
             raise TeemsError(f"{failure} ({cause}); check that `{check}` works") from None
         finally:
             watchdog.cancel()

@@ -13,6 +13,8 @@ def slurm(*command: str) -> str:
     # Such variables hold a user's favourite filters, which would hide jobs and nodes.
     own_defaults = f"{command[0].upper()}_"
     env = {key: value for key, value in os.environ.items() if not key.startswith(own_defaults)}
+    if cluster := os.environ.get("SBATCH_CLUSTERS"):
+        env["SLURM_CLUSTERS"] = cluster  # Look for jobs where sbatch sends them.
     try:
         answer = subprocess.run(
             command,

@@ -1,6 +1,5 @@
 """Supervisors that are started over SSH."""
 
-import ipaddress
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.launcher import SUPERVISOR_ARGUMENTS, Connection, Host
+from pyteems._remote.addresses import choose_addresses
 from pyteems._remote.build import Build
 from pyteems._remote.command import SshConnection
 from pyteems._remote.hosts import Hosts, read_hosts
@@ -45,9 +45,9 @@ class SshLauncher:
                     f"this build of pyteems is not on {', '.join(lacking)}; "
                     f"run `teems fleet install --hosts {shlex.quote(hosts)}`"
                 )
-            _check_addresses(remotes)
+            addresses = choose_addresses(remotes)
             yield [
-                _start_supervisor(remote, log_dir / f"supervisor-{number}.log")
+                _start_supervisor(remote, addresses[number], log_dir / f"supervisor-{number}.log")
                 for number, remote in enumerate(remotes)
             ]
 
@@ -85,27 +85,10 @@ def _build_location(remote: RemoteHost, new: bool) -> str:
     return f"{'installed' if new else 'already'} in {remote.folder}"
 
 
-def _check_addresses(remotes: list[RemoteHost]) -> None:
-    """A host that SSH reaches through a tunnel sees its own loopback address."""
-    all_here = all(_is_loopback(remote.address) for remote in remotes)
-    for remote in remotes:
-        if not remote.address or (_is_loopback(remote.address) and not all_here):
-            raise InputError(
-                f"the other hosts cannot reach {remote.host.name} at "
-                f"{remote.address or 'its name'}; set its `address` in a hosts file"
-            )
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
-
-
-def _start_supervisor(remote: RemoteHost, log: Path) -> SshConnection:
+def _start_supervisor(remote: RemoteHost, address: str, log: Path) -> SshConnection:
     assert remote.python
     entry = remote.host
-    host = Host(entry.name, remote.address, entry.ports, entry.cores, silence_seconds=entry.timeout)
-    channel = remote.session.start(f"exec {shlex.join([*remote.python, *SUPERVISOR_ARGUMENTS])}")
-    return SshConnection(host, channel, log)
+    host = Host(entry.name, address, entry.ports, entry.cores, silence_seconds=entry.timeout)
+    # The shell turns a death by a signal, which paramiko would not report, into an exit status.
+    words = ["sh", "-c", '"$@"; exit', "sh", *remote.python, *SUPERVISOR_ARGUMENTS]
+    return SshConnection(host, remote.session.start(f"exec {shlex.join(words)}"), log)

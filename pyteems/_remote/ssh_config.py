@@ -1,5 +1,6 @@
 """What the user's SSH configuration says about a name, as `ssh -G` works it out."""
 
+import hashlib
 import os
 import pwd
 import re
@@ -14,7 +15,8 @@ from pyteems._errors import InputError
 
 _SSH_PORT = 22
 _MAX_JUMPS = 8
-_WITH_PORT = re.compile(r"(.+@)?([^:@/]+|\[.+\]):[0-9]+|(.+@)?\[.+\]")
+_WITH_PORT = re.compile(r"(.+@)?[^:@/]+:[0-9]+")
+_BRACKETED = re.compile(r"(?:ssh://)?(.+@)?\[(.+)\](?::([0-9]+))?/?")
 
 
 def openssh(*command: str) -> "subprocess.CompletedProcess[str]":
@@ -27,13 +29,21 @@ def openssh(*command: str) -> "subprocess.CompletedProcess[str]":
         raise InputError(f"--hosts needs {command[0]}; install openssh-client") from None
 
 
+def _arguments_for(name: str) -> list[str]:
+    if bracketed := _BRACKETED.fullmatch(name):  # Older versions refuse IPv6 in a URI.
+        user, address, port = bracketed.groups("")
+        return [*(["-p", port] if port else []), user + address]
+    return [f"ssh://{name}" if _WITH_PORT.fullmatch(name) else name]
+
+
 class Target:
     """One SSH server on the way to a host."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.destination = f"ssh://{name}" if _WITH_PORT.fullmatch(name) else name
-        answer = openssh("ssh", "-G", "-T", "--", self.destination)
+        self._arguments = _arguments_for(name)
+        *flags, destination = self._arguments
+        answer = openssh("ssh", "-G", "-T", *flags, "--", destination)
         if answer.returncode:
             cause = answer.stderr.strip().partition("\n")[0].strip()
             if not cause or cause.startswith("usage:"):
@@ -48,6 +58,10 @@ class Target:
         self.hostname = self._options["hostname"][0]
         self.port = int(self._options["port"][0])
         self.user = self._options["user"][0]
+
+    def command(self, *words: str) -> str:
+        """One of OpenSSH's programs applied to this server, as advice to the user."""
+        return shlex.join([*words, *self._arguments])
 
     def option(self, key: str) -> str | None:
         return next((value for value in self._options[key] if value != "none"), None)
@@ -111,4 +125,5 @@ class Target:
             "r": self.user,
             "u": account.pw_name,
         }
+        tokens["C"] = hashlib.sha1("".join(map(tokens.__getitem__, "lhpr")).encode()).hexdigest()
         return re.sub("%(.)", lambda token: quote(tokens.get(token[1], token[0])), text)

@@ -18,14 +18,18 @@ def cores_needed(spec: RunSpec) -> int:
 class Capacity:
     """Summed over the hosts."""
 
-    cores: int
+    cores: float
     ram_bytes: int
     epc_bytes: int
 
     @classmethod
     def of(cls, machines: Iterable[Machine]) -> "Capacity":
-        sizes = [(each.cores, each.ram_bytes, each.epc_bytes) for each in machines]
-        return cls(*map(sum, zip(*sizes, strict=True)))
+        hosts = list(machines)
+        return cls(
+            sum(host.usable_cores for host in hosts),
+            sum(host.ram_bytes for host in hosts),
+            sum(host.epc_bytes for host in hosts),
+        )
 
     def shares_cores(self, spec: RunSpec) -> bool:
         return cores_needed(spec) > self.cores

@@ -27,6 +27,7 @@ class Provenance(BaseModel):
     hosts: int
     cores: int
     epc_bytes: int
+    cpu_quota: float | None = None  # What cgroups left of the cores, if not all.
     scheduled: bool = False  # The hosts were a job's, so their number follows from the point.
     backend: str | None = None
     cores_shared: bool | None = None
@@ -39,11 +40,13 @@ class Provenance(BaseModel):
             name: " and ".join(sorted({getattr(host, name) for host in hosts}))
             for name in ("code", "simd", "crypto", "cpu")
         }
+        cores, usable = sum(host.cores for host in hosts), sum(host.usable_cores for host in hosts)
         return cls(
             version=__version__,
             commit=_commit(),
             hosts=len(hosts),
-            cores=sum(host.cores for host in hosts),
+            cores=cores,
+            cpu_quota=usable if usable < cores else None,
             epc_bytes=sum(host.epc_bytes for host in hosts),
             **kinds,  # type: ignore[arg-type]
         )
@@ -59,11 +62,12 @@ class Provenance(BaseModel):
     @property
     def hardware(self) -> str:
         hosts = f" in {self.hosts} hosts" if self.hosts > 1 else ""
-        return f"{counted(self.cores, 'core')} of {self.cpu}{hosts}"
+        quota = f" under a quota of {self.cpu_quota:g} CPUs" if self.cpu_quota else ""
+        return f"{counted(self.cores, 'core')} of {self.cpu}{hosts}{quota}"
 
     def differences(self, now: "Provenance", backends: set[str]) -> list[str]:
         """What sets this saved result apart from those that would be measured now."""
-        totals = () if self.scheduled else ("hosts", "cores", "epc_bytes")
+        totals = () if self.scheduled else ("hosts", "cores", "cpu_quota", "epc_bytes")
         differences = [
             f"{name} was {getattr(self, name)} and is now {getattr(now, name)}"
             for name in ("code", "cpu", *totals, "simd", "crypto")

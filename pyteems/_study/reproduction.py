@@ -56,7 +56,7 @@ class Reproduction:
         most_cores = max(map(cores_needed, pending), default=0)
         if most_cores > capacity.cores and not (self.overload_cores or self.quick):
             missing.append(
-                f"the experiments need {most_cores} cores, and {capacity.cores} are available: "
+                f"the experiments need {most_cores} cores, and {capacity.cores:g} are available: "
                 "set OVERLOAD_CORES=1 or pass --overload-cores to let threads share them"
             )
         if too_large := [spec for spec in pending if capacity.memory_shortage(spec)]:

@@ -7,7 +7,7 @@ import time
 from pyteems._fleet.role import log
 
 
-async def puppet(controller, settings):
+async def scripted(controller, settings):
     controller.tell("ready", pid=os.getpid(), cpus=sorted(os.sched_getaffinity(0)))
     while True:
         order = await controller.order()

@@ -1,5 +1,7 @@
 """Where servers go, what a machine offers, and how records are pooled."""
 
+from dataclasses import replace
+
 import pytest
 
 from pyteems._errors import InputError
@@ -7,7 +9,7 @@ from pyteems._fleet.launcher import Host
 from pyteems._fleet.placement import Site, place
 from pyteems._fleet.records import Record, RunResult
 from pyteems._fleet.spec import RunSpec
-from pyteems._machine import cgroup_room_bytes, format_bytes
+from pyteems._machine import cgroup_quotas, cgroup_room_bytes, format_bytes
 
 GIB = 2**30
 
@@ -71,6 +73,36 @@ def test_a_parent_cgroups_limit_counts_and_its_cache_is_free(tmp_path, membershi
         (folder / files[1]).write_text("700\n")
         (folder / "memory.stat").write_text(f"anon 500\n{files[2]} 200\n")
     assert list(cgroup_room_bytes(membership, tmp_path)) == [500]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/cpu.max": "15000 100000", "job/step/cpu.max": "max 100000"}),
+        ("0::/as/the/host/names/it", {"cpu.max": "15000 100000"}),
+        (
+            "4:cpuset:/\n3:cpu,cpuacct:/job",
+            {
+                "cpu/job/cpu.cfs_quota_us": "7500",
+                "cpu/job/cpu.cfs_period_us": "50000",
+                "cpu/cpu.cfs_quota_us": "-1",
+                "cpu/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+)
+def test_a_cgroups_cpu_quota_is_read(tmp_path, membership, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(cgroup_quotas(membership, tmp_path)) == [0.15]
+
+
+def test_threads_beyond_a_cpu_quota_share_cores():
+    limited = replace(site("a", range(8)), cpu_quota=2.5)
+    assert [placed([limited], servers).cores_shared for servers in (2, 3)] == [False, True]
+    assert placed([replace(limited, cpu_quota=0.15)], servers=1).cores_shared
+    assert len(placed([limited, site("b", range(8))], servers=10).servers_on(0)) == 2
 
 
 def test_sizes_are_readable():

@@ -18,17 +18,17 @@ from pyteems._fleet.launcher import SUPERVISOR_ARGUMENTS, Host
 from pyteems._fleet.local import LocalLauncher, ProcessConnection
 from pyteems._fleet.messages import SUPERVISOR, Lines, encode_line
 
-PUPPET = "fleet_roles:puppet"
+SCRIPTED = "fleet_roles:scripted"
 ROOT = Path(__file__).parents[2]
 ENV = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{Path(__file__).parent}"}
 
 
 def start(fleet, *sites, cpus=()):
-    """One puppet on each of these sites, as `server-0` and so on."""
+    """One scripted process on each of these sites, as `server-0` and so on."""
     fleet.survey("native")
     names = [f"server-{number}" for number in range(len(sites))]
     for name, site in zip(names, sites, strict=True):
-        fleet.spawn(name, site, PUPPET, cpus)
+        fleet.spawn(name, site, SCRIPTED, cpus)
     return [psutil.Process(ready["pid"]) for ready in fleet.gather(names, "ready")]
 
 
@@ -82,7 +82,7 @@ def test_a_silent_host_is_named(tmp_path):
     with launch(two_hosts(), tmp_path) as fleet:
         processes = start(fleet, 0, 1)
         # Shortened only now, so that a slow start cannot trip it.
-        fleet._contacts[1].host = Host("b", "127.0.0.1", silence_seconds=2)
+        fleet._links[1].host = Host("b", "127.0.0.1", silence_seconds=2)
         processes[1].parent().suspend()
         with pytest.raises(TeemsError, match="lost b during set-up: it has not answered for 2 s"):
             fleet.gather(["server-0"], "never")
@@ -101,7 +101,7 @@ def test_a_killed_supervisor_is_named_and_takes_its_processes_along(tmp_path):
 def test_a_supervisor_that_hears_nothing_stops_its_processes(tmp_path):
     with ShellLauncher('exec "$0" "$@"').launch(tmp_path) as (connection,):
         survey = {"backend": "native", "environment": {}, "silence_seconds": 2}
-        spawn = {"name": "server-0", "role": PUPPET, "cpus": [], "settings": {}}
+        spawn = {"name": "server-0", "role": SCRIPTED, "cpus": [], "settings": {}}
         connection.send(
             encode_line(SUPERVISOR, "survey", **survey) + encode_line(SUPERVISOR, "spawn", **spawn)
         )
@@ -117,6 +117,16 @@ def test_login_noise_is_skipped_and_long_messages_and_logs_arrive_whole(tmp_path
         fleet.tell(["server-0"], "echo", text=text)
         assert fleet.gather(["server-0"], "echoed")[0]["text"] == text
     assert text in (tmp_path / "server-0.log").read_text(encoding="utf-8")
+
+
+def test_output_of_a_background_job_never_enters_a_message(tmp_path):
+    text = "x" * 300_000
+    script = '(while printf "late\\n{"; do sleep 0.01; done) & exec "$0" "$@"'
+    with launch(ShellLauncher(script), tmp_path) as fleet:
+        start(fleet, 0)
+        for _ in range(5):
+            fleet.tell(["server-0"], "echo", text=text)
+            assert fleet.gather(["server-0"], "echoed")[0]["text"] == text
 
 
 def test_temporary_logs_are_kept_only_after_a_failure(tmp_path, monkeypatch):

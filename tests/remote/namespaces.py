@@ -116,7 +116,7 @@ class Network:
     """A controller, and hosts on its bridge. Root's home there is a temporary folder."""
 
     def __init__(self, *host_names):
-        self.folder = Path(tempfile.mkdtemp(prefix="teems-lab-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="teems-testbed-"))
         self.folder.chmod(0o755)
         self.machines = [
             Machine(name, f"10.77.0.{number}", self.folder / name)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from namespaces import wait_until
-from slurm_lab import SlurmLab, why_no_cluster
+from slurm_testbed import SlurmTestbed, why_no_cluster
 
 SMALL = ("--clients", 300, "--epochs", 1)
 
@@ -15,9 +15,9 @@ SMALL = ("--clients", 300, "--epochs", 1)
 def cluster():
     if reason := why_no_cluster():
         pytest.skip(reason)
-    lab = SlurmLab()
-    yield lab
-    lab.close()
+    testbed = SlurmTestbed()
+    yield testbed
+    testbed.close()
 
 
 def job_folders(cluster):
@@ -115,3 +115,20 @@ def test_a_job_that_cannot_run_gets_one_sentence(cluster, options, message):
     assert message in result.stderr.splitlines()[-1]
     assert not cluster.jobs()
     assert not job_folders(cluster)
+
+
+def test_sbatchs_variables_apply_unless_a_flag_or_the_collecting_needs_otherwise(cluster):
+    env = {
+        "SBATCH_CONSTRAINT": "fast",
+        "SBATCH_TIMELIMIT": "7",
+        "SBATCH_EXPORT": "NONE",
+        "SBATCH_PARTITION": "closed",
+        "SBATCH_JOB_NAME": "mine",
+        "SBATCH_OUTPUT": "/dev/null",
+    }
+    cluster.teems("run", "--slurm", *SMALL, "--servers", 1, "--partition", "main", env=env)
+    assert cluster.jobs("%f %l %P", "all")[-1] == "fast 7:00 main"
+
+    env = {"SBATCH_CONSTRAINT": "absent"}
+    refused = cluster.teems("run", "--slurm", *SMALL, "--servers", 1, env=env, check=False)
+    assert "(Invalid feature specification); check SBATCH_CONSTRAINT, " in refused.stderr

@@ -8,9 +8,10 @@ from study_helpers import teems
 
 import pyteems
 from pyteems._fleet.machine import PACKAGE, code_hash, this_machine
-from pyteems._fleet.spec import needs
+from pyteems._fleet.spec import RunSpec, needs
 from pyteems._study.fit import Capacity
 from pyteems._study.probing import probe, sgx_advice
+from pyteems._study.provenance import Provenance
 from pyteems._study.reproduction import Reproduction
 
 GIB = 2**30
@@ -46,6 +47,17 @@ def test_each_missing_setting_is_named_and_no_other(tmp_path):
     assert named(2, GIB) == ["OVERLOAD_CORES", "SHRINK_TO_MEM"]
     assert named(2, GIB, overload_cores=True) == ["SHRINK_TO_MEM"]
     assert named(2, GIB, shrink_to_mem=True) == ["OVERLOAD_CORES"]
+
+
+def test_a_cpu_quota_counts_in_what_fits_and_in_where_results_came_from():
+    free = replace(this_machine(), cores=8, cpu_quota=None)
+    limited = replace(free, cpu_quota=0.15)
+    assert Capacity.of([limited]).shares_cores(RunSpec.from_flat(clients=8, servers=1))
+    saved = Provenance.of([limited])
+    assert saved.hardware.endswith("under a quota of 0.15 CPUs")
+    assert saved.differences(Provenance.of([free]), {None}) == [
+        "cpu_quota was 0.15 and is now None"
+    ]
 
 
 def test_a_backend_that_cannot_run_is_refused_before_anything_else(tmp_path):

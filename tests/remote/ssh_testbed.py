@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 from namespaces import SYSTEM_PATH, USER, USER_ID, Network, wait_until, why_impossible
 
@@ -11,6 +12,8 @@ PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 NEEDS = ("sshd", "ssh", "ssh-keygen", "ssh-agent", PYTHON)
 
 _SSHD_CONFIG = """\
+Port 22
+Port 2222
 HostKey {folder}/host_key
 HostKey {folder}/ecdsa_host_key
 AuthorizedKeysFile {keys}/key.pub
@@ -31,7 +34,7 @@ Host *
 """
 
 
-def why_no_lab():
+def why_no_testbed():
     return why_impossible(*NEEDS)
 
 
@@ -44,7 +47,7 @@ def public_key(path):
     return " ".join(path.with_name(f"{path.name}.pub").read_text().split()[:2])
 
 
-class SshLab(Network):
+class SshTestbed(Network):
     def __init__(self):
         super().__init__("a", "b", "c")
         self.ssh = self.controller.home / ".ssh"
@@ -84,6 +87,16 @@ class SshLab(Network):
         path = self.controller.home / name
         path.write_text(text)
         return path
+
+    @contextmanager
+    def logging_in_through(self, script):
+        authorized = self.keys / "key.pub"
+        plain = authorized.read_text()
+        authorized.write_text(f'command="{script}" {plain}')
+        try:
+            yield
+        finally:
+            authorized.write_text(plain)
 
     def certify(self, key, *options):
         command = ["ssh-keygen", "-q", "-s", self.keys / "authority", "-I", "test", *options]

@@ -5,7 +5,7 @@ import os
 from namespaces import Network, wait_until, why_impossible
 
 _CONFIG = """\
-ClusterName=lab
+ClusterName=testbed
 SlurmctldHost=controller({controller})
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket
@@ -23,7 +23,7 @@ MpiDefault=none
 MailProg=/bin/true
 MessageTimeout=60
 ReturnToService=2
-NodeName=n[1-2] Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=3000
+NodeName=n[1-2] Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=3000 Features=fast
 PartitionName=main Nodes=ALL Default=YES MaxTime=60
 PartitionName=closed Nodes=ALL State=DRAIN
 PartitionName=paused Nodes=ALL State=DOWN
@@ -34,7 +34,7 @@ def why_no_cluster():
     return why_impossible("munged", "slurmctld", "slurmd", "sbatch")
 
 
-class SlurmLab(Network):
+class SlurmTestbed(Network):
     """The machines share one file system, as a cluster's do."""
 
     def __init__(self):
