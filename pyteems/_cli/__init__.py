@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from pyteems import __version__
+from pyteems._cli._warnings import showing_warnings
 from pyteems._errors import TeemsError
 
 # Name: (module in this package that defines `command`, its line in `teems --help`).
@@ -45,7 +46,8 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with showing_warnings():
+                return super().invoke(ctx)
         except TeemsError as error:
             click.echo(f"error: {printable(str(error))}", err=True)
             ctx.exit(1)

@@ -12,8 +12,8 @@ from pyteems._files import read_bounded
 MAX_FILE_BYTES = 16 * 2**20
 
 
-def read_text(path: Path) -> str:
-    data = io.BytesIO(read_bounded(path, MAX_FILE_BYTES))
+def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
+    data = io.BytesIO(read_bounded(path, limit_bytes))
     try:
         return io.TextIOWrapper(data, encoding="utf-8-sig").read()
     except UnicodeDecodeError:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyteems._errors import InputError
 
+MAX_TOML_BYTES = 2**20  # For a file that holds only settings.
 _MAX_ITEMS = 200_000
 _MAX_KEY_PARTS = 8
 _MAX_WORD_CHARACTERS = 256

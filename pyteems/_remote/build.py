@@ -1,6 +1,7 @@
 """The build that is running now, packed for other hosts."""
 
 import io
+import os
 import re
 import subprocess
 import zipfile
@@ -34,6 +35,6 @@ class Build:
 
 def _libraries() -> dict[str, Path]:
     binaries = bootstrap.package_files(PACKAGE, "*.so")
-    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
+    listing = os.fsdecode(subprocess.run(["ldd", *binaries], capture_output=True).stdout)
     linked = re.findall(r"^\s*([^/\s]+) => (/.*) \(0x", listing, re.MULTILINE)
     return {name: Path(path) for name, path in linked if not _HOSTS_OWN.match(name)}

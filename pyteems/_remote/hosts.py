@@ -2,10 +2,10 @@
 
 import os
 import re
-import tomllib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ from pyteems._errors import InputError
 from pyteems._fleet.launcher import Host
 from pyteems._formats.params import whole_number
 from pyteems._formats.text import likely_fix, plain_name, read_text
+from pyteems._formats.toml import MAX_TOML_BYTES, TomlError, parse_toml
 
 Hosts = str | os.PathLike[str] | Sequence[str]
 
 VERSION = 1
 MAX_HOSTS = 256
+_MAX_TEXT_CHARACTERS = 1024
 _LIST_KEYS = ("host", "hosts")
 _LAYOUT = 'write [[host]] and then name = "lab1" for each host'
 
@@ -37,30 +39,33 @@ class SshHost:
 
 def read_hosts(given: Hosts) -> list[SshHost]:
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _names_a_file(given)):
-        path = Path(given).expanduser()
-        text = read_text(path)
+        path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib raises for an unknown user)
+        text = read_text(path, MAX_TOML_BYTES)
         try:
-            return _checked(_from_toml(tomllib.loads(text)))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            return _checked(_from_toml(parse_toml(text)))
+        except TomlError as error:
             raise InputError(f"{path} is not valid TOML: {error}; {_LAYOUT}") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-    if not isinstance(given, Sequence):
+    if not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
         raise InputError(f"hosts must be a file or a list of SSH names, not {given!r}")
     names = filter(str.strip, given.split(",")) if isinstance(given, str) else given
-    return _checked([SshHost(_text("a host's name", name)) for name in names])
+    return _checked(
+        [SshHost(_text("a host's name", name)) for name in islice(names, MAX_HOSTS + 1)]
+    )
 
 
 def _names_a_file(text: str) -> bool:
     has_folder = "/" in text.replace("ssh://", "")
-    return has_folder or text.lower().endswith(".toml") or os.path.isfile(text)  # noqa: PTH113
+    is_here = os.path.exists(text) and not os.path.isdir(text)  # noqa: PTH110, PTH112
+    return has_folder or text.lower().endswith(".toml") or is_here
 
 
 def _checked(hosts: list[SshHost]) -> list[SshHost]:
     if not hosts:
         raise InputError(f"no host is named; give names such as a,b,c, or in a file {_LAYOUT}")
     if len(hosts) > MAX_HOSTS:
-        raise InputError(f"{len(hosts)} hosts are named, and the limit is {MAX_HOSTS}")
+        raise InputError(f"too many hosts are named; the limit is {MAX_HOSTS}")
     name, count = Counter(host.name for host in hosts).most_common(1)[0]
     if count > 1:
         raise InputError(f"{name} is named {count} times; name each host once")
@@ -75,7 +80,7 @@ def _from_toml(document: dict[str, Any]) -> list[SshHost]:
     if not all(isinstance(each, list) for each in lists) or top.keys() & {"name", "address"}:
         raise InputError(_LAYOUT)
     for_all = _settings(top, also_known=["host"])
-    entries = [entry for each in lists for entry in each]
+    entries = [entry for each in lists for entry in each][: MAX_HOSTS + 1]
     return [_host(number, entry, for_all) for number, entry in enumerate(entries, 1)]
 
 
@@ -83,7 +88,7 @@ def _host(number: int, entry: object, for_all: dict[str, Any]) -> SshHost:
     label = f"host {number}"
     try:
         values = _plain_keys(entry) if isinstance(entry, dict) else {"name": entry}
-        label += f" ({values['name']})" if "name" in values else ""
+        label += f" ({values['name']!s:.80})" if "name" in values else ""
         settings = _settings(values)
         if "name" not in settings:
             raise InputError('it has no name; add name = "..." with what you would type after ssh')
@@ -110,6 +115,8 @@ def _settings(table: Mapping[str, Any], also_known: Sequence[str] = ()) -> dict[
 
 
 def _text(key: str, value: object) -> str:
+    if isinstance(value, str) and len(value) > _MAX_TEXT_CHARACTERS:
+        raise InputError(f"{key} is longer than the limit of {_MAX_TEXT_CHARACTERS} characters")
     if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
         raise InputError(f"{key} must be one line of text in quotes, not {value!r}")
     return value.strip()

@@ -16,7 +16,7 @@ from pyteems._study.definition import define
 from pyteems._study.folder import read_launches
 from pyteems._study.progress import showing_progress
 from pyteems._study.provenance import Provenance
-from pyteems._study.results import load_table
+from pyteems._study.sources import load_table
 from pyteems._study.summary import LaunchRecord, records_table, summary_row, summary_table
 
 
@@ -24,7 +24,7 @@ def run(*, records: bool = False, **parameters: Any) -> pd.DataFrame:
     """Runs one experiment, with the parameters of `teems run`, and checks every delivery.
 
     Returns its summary in one row or, with `records`, a row for each server and epoch.
-    `hosts`, or `slurm=True` with `partition`, `account`, `time_limit` and `nodes`, say deployment.
+    `hosts`, or `slurm=True` with `partition`, `account`, `time_limit` and `nodes`, say where.
     """
     deployment = Deployment.take(parameters)
     launch = Launch(RunSpec.from_flat(**parameters))

@@ -1,11 +1,14 @@
 """The values that one parameter of a sweep takes: numbers, words, lists and ranges."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pyteems import _core
 from pyteems._backend import BACKENDS
-from pyteems._errors import InputError
+from pyteems._errors import InputError, TeemsWarning
 from pyteems._formats.params import CHANNELS, ENGINES
 from pyteems._formats.text import likely_fix
 
@@ -13,32 +16,64 @@ MAX_POINTS = 2000
 WORDS = {"channel": CHANNELS, "engine": ENGINES, "traffic": _core.TRAFFIC, "backend": BACKENDS}
 
 _ALWAYS_DOUBLING = ("clients", "msg_size")
+_TOO_MANY = f"has more than the limit of {MAX_POINTS} values"
+_MAX_TEXT_CHARACTERS = 50_000
+_MAX_RANGE_CHARACTERS = 100
+# The parameters that may pass a thousand.
+_LARGEST = {"clients": 2**26, "msg_size": 2**14, "epochs": 100_000, "epoch_ms": 3_600_000}
+_THOUSANDS = re.compile(r"(?<![\d^*])[1-9]\d{0,2}(?:(?:,\d{3}){1,2}|\.000)(?![\d^*])")
 _POWER = re.compile(r"(\d{1,9}) *(?:\^|\*\*) *(\d{1,2})")
 _RANGE = re.compile(r"(.+?)(?:\.\.\.?|…)([^:]+)(?::(.+))?")
 
 
 def values_of(name: str, given: object) -> list[int | str]:
     """Takes a value, a list, or text such as `4,8` or `2^15..2^20`."""
-    if isinstance(given, str):
-        items: Iterable[object] = [given]
-    else:
-        items = given if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
     values: list[int | str] = []
-    for item in items:
-        pieces = re.split("[,;]", item) if isinstance(item, str) else [_whole(item)]
+    for item in items_of(given):
+        text = _whole(item)
+        if len(text) > _MAX_TEXT_CHARACTERS:
+            raise InputError(f"is longer than the limit of {_MAX_TEXT_CHARACTERS:,} characters")
+        pieces = re.split("[,;]", text) if isinstance(item, str) else [text]
         for piece in filter(None, map(str.strip, pieces)):
             values += [_word(name, piece)] if name in WORDS else _numbers(name, piece)
             if len(values) > MAX_POINTS:
-                raise InputError(f"has more than the limit of {MAX_POINTS} values")
+                raise InputError(_TOO_MANY)
+        warn_of_thousands(name, text)
     if not values:
         raise InputError("has no value; give one or leave it out")
-    for place, value in enumerate(values):
-        if value in values[:place]:
-            raise InputError(f"repeats {value}; list it once, and use repeats to run it again")
+    if len(set(values)) < len(values):
+        value = Counter(values).most_common(1)[0][0]
+        raise InputError(f"repeats {value}; list it once, and use repeats to run it again")
     return values
 
 
+def items_of(given: object) -> Iterator[object]:
+    """The items of a list, array or range, or else the one value. numpy's become plain ones."""
+    single = isinstance(given, str | bytes | dict) or getattr(given, "ndim", None) == 0
+    items: Iterable[Any] = [given] if single or not isinstance(given, Iterable) else given
+    for count, item in enumerate(items, 1):
+        if count > MAX_POINTS:
+            raise InputError(_TOO_MANY)
+        yield item.item() if getattr(item, "ndim", None) == 0 else item
+
+
+def warn_of_thousands(name: str, text: str, where: str = "") -> None:
+    """`32,768` is a list of two, and `32.000` is 32, though their writer may think otherwise."""
+    for match in _THOUSANDS.finditer(text):
+        parts = [int(part) for part in re.split("[,.]", match[0])]
+        joined = int(re.sub("[,.]", "", match[0]))
+        if joined <= _LARGEST.get(name, 0) and any(part.bit_count() != 1 for part in parts):
+            read = " and ".join(str(part) for part in parts if part)
+            message = (
+                f"{where}{name}: {match[0]} is read as {read}; write {joined} if you meant that"
+            )
+            warnings.warn(message, TeemsWarning, stacklevel=1)
+            return
+
+
 def _whole(item: object) -> str:
+    if isinstance(item, int) and item.bit_length() > 256:
+        raise InputError("has a number that is far too large")
     return str(int(item) if isinstance(item, float) and item.is_integer() else item)
 
 
@@ -49,6 +84,8 @@ def _word(name: str, text: str) -> str:
 
 
 def _numbers(name: str, text: str) -> list[int]:
+    if len(text) > _MAX_RANGE_CHARACTERS:
+        raise InputError(f"{text[:20]!r}... is too long for a number or a range")
     match = _RANGE.fullmatch(text)
     if not match:
         return [_number(text)]

@@ -6,14 +6,8 @@ import pandas as pd
 from pyteems._errors import InputError
 from pyteems._study.columns import SETTINGS, SIZES, interval_column, measure_column, varying
 from pyteems._study.intervals import ratio_spread, student_factor
-from pyteems._study.results import (
-    PAPER,
-    PAPER_GBPS,
-    Source,
-    load_table,
-    name_of,
-    with_network_cost,
-)
+from pyteems._study.results import PAPER_GBPS, with_network_cost
+from pyteems._study.sources import Source, is_paper, load_table, name_of
 from pyteems._study.tables import origin
 
 _ALWAYS_MATCHED = [*SIZES, "channel"]
@@ -64,16 +58,12 @@ def compare(
     return result
 
 
-def _is_paper(source: Source) -> bool:
-    return isinstance(source, str) and source == PAPER
-
-
 def _side(source: Source, table: pd.DataFrame, column: str) -> pd.DataFrame:
     table = table[table[column].notna()]
     if table.empty:
         raise InputError(f"{name_of(source)} has no values of {column}")
     side = table[SETTINGS].assign(value=table[column])
-    if _is_paper(source):
+    if is_paper(source):
         return side.assign(error=0.0, freedom=np.inf)
     freedom = table["launches"] - 1
     reach = table.get(interval_column(column), np.nan)
@@ -95,7 +85,7 @@ def _notes(
             notes.append("Nothing is added to times measured on a real network.")
     if column == "projected":
         notes.append("These times are a model's, not measurements.")
-    if any(map(_is_paper, sources)):
+    if any(map(is_paper, sources)):
         notes.append(
             f"The published means (Sasy, Johnson and Goldberg) include a {PAPER_GBPS:g} Gbps "
             "network, and are taken as exact."

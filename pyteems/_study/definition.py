@@ -3,8 +3,7 @@
 import itertools
 import math
 import re
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.params import whole_number
 from pyteems._formats.text import likely_fix, plain_name, read_text
-from pyteems._study.axes import MAX_POINTS, values_of
+from pyteems._formats.toml import MAX_TOML_BYTES, TomlError, parse_toml
+from pyteems._study.axes import MAX_POINTS, values_of, warn_of_thousands
 from pyteems._study.columns import LETTERS, OTHER_NUMBERS
 from pyteems._study.points import interleaved, label_of
 
@@ -26,6 +26,7 @@ MAX_REPEATS = 100
 PARAMETERS = (*LETTERS, *OTHER_NUMBERS, "traffic", "backend", "engine", "channel")
 
 _BY_LETTER = {letter.lower(): name for name, letter in LETTERS.items()}
+_LIST_LINE = re.compile(r"^[ \t]*+([\w-]{1,40})[ \t]*=([^\n#\"']*)", re.MULTILINE)
 
 Axes = dict[str, list[int | str]]
 
@@ -54,7 +55,7 @@ def define(
     file: Path | None, flags: Mapping[str, object], repeats: int | None = None
 ) -> Definition:
     """Flags take the place of the file's values. One that is None was not given."""
-    grids, repeats_in_file = _SweepFile(file).read() if file else ([{}], 1)
+    in_file, repeats_in_file = _SweepFile(file).read() if file else (iter([Axes()]), 1)
     overrides: Axes = {}
     for key, given in flags.items():
         if given is not None:
@@ -62,10 +63,15 @@ def define(
                 overrides.update(_axis(key, given, PARAMETERS))
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
-    grids = [{**grid, **overrides} for grid in grids]
-    count = sum(math.prod(map(len, grid.values())) for grid in grids)
-    if count > MAX_POINTS:
-        raise InputError(f"the sweep has {count} points, and the limit is {MAX_POINTS}; split it")
+    grids, count = [], 0
+    for grid in in_file:
+        grids.append({**grid, **overrides})
+        count += math.prod(map(len, grids[-1].values()))
+        if count > MAX_POINTS:
+            raise InputError(
+                f"{file or 'the sweep'} has at least {count} points, and the limit is "
+                f"{MAX_POINTS}; split it"
+            )
     grid_of_point: dict[RunSpec, int] = {}
     for number, grid in enumerate(grids, 1):
         where = (f"{file}, grid {number}: " if len(grids) > 1 else f"{file}: ") if file else ""
@@ -107,13 +113,13 @@ def _points(grid: Axes, where: str) -> list[RunSpec]:
 class _SweepFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._text = read_text(path)
+        self._text = read_text(path, MAX_TOML_BYTES)
 
-    def read(self) -> tuple[list[Axes], int]:
-        """Each grid, with the top-level values filled in, and the repeats."""
+    def read(self) -> tuple[Iterator[Axes], int]:
+        """Each grid when it is asked for, with the top-level values filled in, and the repeats."""
         try:
-            outline = _Outline.model_validate(self._by_name(tomllib.loads(self._text), 0))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            outline = _Outline.model_validate(self._by_name(parse_toml(self._text), 0))
+        except TomlError as error:
             raise InputError(
                 f"{self._path} is not valid TOML: {error}. Give each key once, with straight "
                 'quotes around words and ranges, as in channel = "id" or clients = "2^15..2^20"'
@@ -126,10 +132,12 @@ class _SweepFile:
         if outline.version > VERSION:
             raise self._refusal("version", 0, "the file is for a newer pyteems; upgrade to read it")
         shared = self._axes(outline.model_extra or {}, 0)
-        return [
+        for match in _LIST_LINE.finditer(self._text):
+            warn_of_thousands(_canonical(match[1]), match[2], f"{self._path}, ")
+        return (
             {**shared, **self._axes(self._by_name(grid, number), number)}
             for number, grid in enumerate(outline.grid, 1)
-        ], outline.repeats
+        ), outline.repeats
 
     def _by_name(self, table: dict[str, Any], grid: int) -> dict[str, Any]:
         named: dict[str, Any] = {}
@@ -158,8 +166,8 @@ class _SweepFile:
         """Finds the key's line, which tomllib does not keep. Grid 0 is the top of the file."""
         grids_passed = 0
         for number, line in enumerate(self._text.split("\n"), 1):
-            name = _canonical(re.split(r"[=\]]", line)[0].strip(" \t[\"'"))
+            name = line and _canonical(re.split(r"[=\]]", line)[0].strip(" \t[\"'"))
             if name == key and grids_passed >= grid:
-                return InputError(f"{self._path}, line {number}, {key}: {problem}")
+                return InputError(f"{self._path}, line {number}, {key[:40]}: {problem}")
             grids_passed += name == "grid"
-        return InputError(f"{self._path}, {key}: {problem}")
+        return InputError(f"{self._path}, {key[:40]}: {problem}")

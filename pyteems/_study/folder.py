@@ -1,8 +1,7 @@
 """A results folder. Its launch files are the truth, and every other file is made from them."""
 
-import fcntl
 import json
-from collections import defaultdict
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -11,14 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from pyteems._errors import InputError, TeemsError
-from pyteems._files import write_durably
+from pyteems._errors import InputError, OmissionWarning, TeemsError, TeemsWarning
+from pyteems._files import locked, write_durably
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec, flat
 from pyteems._study.columns import FORMAT_VERSION
 from pyteems._study.provenance import Provenance
 from pyteems._study.results import CHANNEL_FILES, SUMMARY_FILE
-from pyteems._study.summary import LaunchRecord, records_table, summary_row, summary_table
+from pyteems._study.summary import LaunchRecord, by_point, records_table, summary_row, summary_table
 
 _LAUNCHES = "launches"
 _RECORDS_FILE = "records.csv"
@@ -26,22 +25,42 @@ _PROVENANCE_FILE = "provenance.json"
 _WRITTEN = (SUMMARY_FILE, _RECORDS_FILE, _PROVENANCE_FILE, *CHANNEL_FILES.values())
 
 
+def launch_files(path: Path) -> list[Path]:
+    """Hidden files are drafts, or an archiver's metadata."""
+    return sorted((path / _LAUNCHES).glob("[!.]*.json"))
+
+
 def read_launches(path: Path) -> list[LaunchRecord]:
-    """In the order in which they ended."""
-    launches = []
-    for file in (path / _LAUNCHES).glob("*.json"):
+    """In the order in which they ended. A damaged one is left out, with a warning."""
+    launches, damaged = _read_launches(path)
+    for file, cause in damaged.items():
+        message = f"{file} {cause}. It is left out, and its sweep would run it again"
+        warnings.warn(message, OmissionWarning, stacklevel=1)
+    return launches
+
+
+def finished_launches(path: Path) -> list[Launch]:
+    return [each.launch for each in _read_launches(path)[0]]
+
+
+def _read_launches(path: Path) -> tuple[list[LaunchRecord], dict[Path, str]]:
+    launches, damaged = {}, {}
+    for file in launch_files(path):
         try:
-            stored = json.loads(file.read_bytes())
+            stored = json.loads(file.read_bytes() if file.is_file() else b"")
             newer = stored["format"] > FORMAT_VERSION
             if not newer:
-                launches.append(LaunchRecord.model_validate(stored))
+                record = LaunchRecord.model_validate(stored)
+                record.result.summary()  # Raises if its records are gone.
+                launches[record.launch] = record
         except OSError as error:
-            raise InputError(f"cannot read {file}: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{file} is damaged; delete it to run that launch again") from None
-        if newer:
-            raise InputError(f"{file} is from a newer pyteems; upgrade to read it")
-    return sorted(launches, key=lambda each: each.ended)
+            damaged[file] = f"cannot be read ({error.strerror})"
+        except (ValueError, KeyError, TypeError, ArithmeticError, AttributeError, RecursionError):
+            damaged[file] = "is damaged"
+        else:
+            if newer:
+                raise InputError(f"{file} is from a newer pyteems; upgrade to read it")
+    return sorted(launches.values(), key=lambda each: each.ended), damaged
 
 
 @contextmanager
@@ -57,8 +76,7 @@ def open_folder(path: Path) -> Iterator["Folder"]:
     with ExitStack() as stack:
         try:
             (path / _LAUNCHES).mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context((path / _LAUNCHES / ".lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(locked(path / _LAUNCHES / ".lock"))
         except BlockingIOError:
             raise InputError(f"another sweep is writing {path}; wait, or use another") from None
         except OSError as error:
@@ -66,14 +84,24 @@ def open_folder(path: Path) -> Iterator["Folder"]:
         yield Folder(path)
 
 
+def _set_aside(file: Path, cause: str) -> None:
+    try:
+        kept = file.replace(file.with_suffix(".damaged"))
+    except OSError as error:
+        raise InputError(f"{file} {cause}, and cannot be moved: {error.strerror}") from None
+    message = f"{file} {cause}. It is now {kept.name}, and its sweep runs it again"
+    warnings.warn(message, TeemsWarning, stacklevel=1)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.logs = path / "logs"
-        self.measured = {each.launch: each for each in read_launches(path)}
-        self._by_point: dict[tuple[RunSpec, str], list[LaunchRecord]] = defaultdict(list)
-        for each in self.measured.values():
-            self._by_point[each.result.spec, each.result.network].append(each)
+        launches, damaged = _read_launches(path)
+        for file, cause in damaged.items():
+            _set_aside(file, cause)
+        self.measured = {each.launch: each for each in launches}
+        self._by_point = by_point(launches)
         self._rows = {point: summary_row(launches) for point, launches in self._by_point.items()}
 
     def refuse_mixing(self, now: Provenance, backends: set[str]) -> None:

@@ -18,14 +18,12 @@ from pyteems._study.results import (
     PAPER,
     PAPER_GBPS,
     SPARTA,
-    Source,
     check_bandwidth,
     figure_rows,
-    load_table,
-    name_of,
     read_overlay,
     select,
 )
+from pyteems._study.sources import Source, load_table, name_of
 
 KINDS = ("figure7", "figure8", "steps", "core-seconds", "chart")
 FilePath = str | os.PathLike[str]

@@ -1,6 +1,7 @@
 """Where results came from, and whether two origins may share a folder."""
 
 import json
+import os
 import subprocess
 from collections.abc import Iterable
 from importlib import metadata
@@ -85,7 +86,12 @@ def _commit() -> str | None:
     try:
         if (PACKAGE.parent / ".git").exists():
             command = ["git", "-C", str(PACKAGE), "rev-parse", "HEAD"]
-            return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+            # Under a git hook, GIT_DIR names the user's repository.
+            env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+            return (
+                subprocess.run(command, capture_output=True, env=env).stdout.decode().strip()
+                or None
+            )
         origin = json.loads(metadata.distribution("pyteems").read_text("direct_url.json") or "{}")
     except (OSError, metadata.PackageNotFoundError):
         return None

@@ -11,7 +11,7 @@ from pyteems._fleet.spec import RunSpec
 from pyteems._study import EXPERIMENTS
 from pyteems._study.definition import Definition, define
 from pyteems._study.fit import Capacity, cores_needed
-from pyteems._study.folder import Folder, open_folder, read_launches
+from pyteems._study.folder import Folder, finished_launches, open_folder
 from pyteems._study.points import label_of
 from pyteems._study.results import CHANNEL_FILES
 from pyteems._study.sweeping import fill
@@ -49,7 +49,7 @@ class Reproduction:
         """Names every setting that is missing, before anything runs."""
         require_backends(runner.machines, [self.backend])
         capacity = Capacity.of(runner.machines.values())
-        done = {each.result.spec for each in read_launches(folder) if each.repeat == self.repeats}
+        done = {each.spec for each in finished_launches(folder) if each.repeat == self.repeats}
         definition = self.definition(capacity, done)
         pending = [spec for spec in definition.points if spec not in done]
         missing = []

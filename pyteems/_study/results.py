@@ -1,19 +1,21 @@
-"""Loads results, ours or the paper's, as one kind of table."""
+"""Reads files of results, ours or the paper's, as one kind of table."""
 
 import math
+import numbers
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from pyteems._errors import InputError
+from pyteems._errors import InputError, OmissionWarning, TeemsWarning
 from pyteems._formats.text import plain_name
 from pyteems._study import EXPERIMENTS
+from pyteems._study.axes import items_of
 from pyteems._study.columns import FORMAT_VERSION, KINDS, SETTINGS, SIZES, setting_column
-from pyteems._study.sheets import Kind, read_sheet, refuse_repeats
-
-Source = str | os.PathLike[str] | pd.DataFrame
+from pyteems._study.sheets import Kind, OnDamage, check_repeats, read_sheet, refuse
 
 PAPER = "paper"
 PAPER_GBPS = 13.0
@@ -27,50 +29,52 @@ FIGURE_FIXES = {7: {"M": 4, "T": 4, "B": 256}, 8: {"T": 1, "B": 256}}
 FIGURE_VARIES = {7: "N", 8: "M"}
 
 _TIMES = ["epoch_mean", "epoch_stddev"]
+_OMISSIONS_SHOWN = 5
 
 
-def load_table(source: Source, *, prefer_channel_files: bool = False) -> pd.DataFrame:
-    """Raw times from a folder, a CSV file, a table or `paper`, with every column of KINDS."""
-    if isinstance(source, pd.DataFrame):
-        for column in (*SIZES, "channel", *_TIMES):
-            if column not in source:
-                raise InputError(f"the table has no column {column}; pass one from pyteems.load")
-        return complete(source)
-    if source == PAPER:
-        return published()
-    path = Path(source)
-    if not path.is_dir():
-        return read_results(path)
-    channel_files = [path / name for name in CHANNEL_FILES.values() if (path / name).exists()]
-    if (path / SUMMARY_FILE).exists() and not (prefer_channel_files and channel_files):
-        return read_results(path / SUMMARY_FILE)
-    if not channel_files:
-        names = ", ".join([SUMMARY_FILE, *CHANNEL_FILES.values()])
-        raise InputError(f"{path} holds no results: it has none of {names}")
-    return pd.concat([read_results(file) for file in channel_files], ignore_index=True)
+def read_intact(
+    files: Iterable[Path], keep_unknown: bool = False
+) -> tuple[dict[Path, pd.DataFrame], list[InputError]]:
+    """What can be read of a folder's files, and why each other row or file cannot."""
+    tables = {}
+    damage: list[InputError] = []
+    for file in files:
+        try:
+            tables[file] = read_results(file, keep_unknown, damage.append)
+        except InputError as error:
+            damage.append(error)
+    return tables, damage
 
 
-def name_of(source: Source) -> str:
-    return "table" if isinstance(source, pd.DataFrame) else os.fspath(source)
+def report_omissions(damage: Sequence[InputError], anything_left: bool) -> None:
+    if not anything_left:
+        raise damage[0]
+    for error in damage[:_OMISSIONS_SHOWN]:
+        warnings.warn(f"{error}. It is left out", OmissionWarning, stacklevel=1)
+    if more := len(damage[_OMISSIONS_SHOWN:]):
+        warnings.warn(f"{more} more like these are left out", OmissionWarning, stacklevel=1)
 
 
-def read_results(path: Path) -> pd.DataFrame:
-    sheet = read_sheet(path, KINDS, required=[*SIZES, *_TIMES, "bytes_max"])
+def read_results(
+    path: Path, keep_unknown: bool = False, on_damage: OnDamage = refuse
+) -> pd.DataFrame:
+    required = [*SIZES, *_TIMES, "bytes_max"]
+    sheet = read_sheet(path, KINDS, required, keep_unknown=keep_unknown, on_damage=on_damage)
     if "format" in sheet and sheet["format"].max() > FORMAT_VERSION:
         raise InputError(f"{path} is from a newer pyteems; upgrade to read it")
     if "channel" not in sheet:
         sheet["channel"] = _channel_named_by(path)
     for column in ("channel", "network"):
-        if column in sheet and sheet[column].isna().any():
-            line = sheet.index[sheet[column].isna()][0]
-            raise InputError(f"{path}, line {line}, column {column}: has no value; fill it in")
+        if column in sheet:
+            problem = f"column {column}: has no value; fill it in"
+            sheet = _without(path, sheet, sheet[column].isna(), problem, on_damage)
     if "cores_shared" in sheet:
         sheet["cores_shared"] = sheet["cores_shared"] == "true"
-    _refuse_empty_sizes(path, sheet)
+    sheet = _check_sizes(path, sheet, on_damage)
     # In the original's files E counts the epochs that completed, and tells no two points apart.
     key = SETTINGS if "format" in sheet else [each for each in SETTINGS if each != "E"]
-    refuse_repeats(path, sheet, [each for each in key if each in sheet])
-    return complete(sheet)
+    sheet = check_repeats(path, sheet, [each for each in key if each in sheet], on_damage)
+    return complete(sheet, keep_unknown)
 
 
 def _channel_named_by(path: Path) -> str:
@@ -81,17 +85,41 @@ def _channel_named_by(path: Path) -> str:
     raise InputError(f"{path}: the column channel is missing; add it, or name the file {names}")
 
 
-def _refuse_empty_sizes(path: Path, sheet: pd.DataFrame) -> None:
+def _without(
+    path: Path, sheet: pd.DataFrame, wrong: "pd.Series[bool]", problem: str, on_damage: OnDamage
+) -> pd.DataFrame:
+    for line in sheet.index[wrong]:
+        on_damage(InputError(f"{path}, line {line}, {problem}"))
+    return sheet.drop(sheet.index[wrong])
+
+
+def _check_sizes(path: Path, sheet: pd.DataFrame, on_damage: OnDamage = refuse) -> pd.DataFrame:
     for column in (each for each in SIZES if each in sheet):
-        for line in sheet.index[sheet[column] == 0]:
-            raise InputError(f"{path}, line {line}, column {column}: must be at least 1")
+        problem = f"column {column}: must be at least 1"
+        sheet = _without(path, sheet, sheet[column] == 0, problem, on_damage)
+    return sheet
 
 
-def complete(table: pd.DataFrame) -> pd.DataFrame:
+def complete(table: pd.DataFrame, keep_unknown: bool = False) -> pd.DataFrame:
     """Adds the columns that a table lacks. One that names no network is from a single host."""
     defaults: dict[str, str | int] = {"network": "loopback", "launches": 1, "cores_shared": False}
     table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
-    return table.reindex(columns=list(KINDS)).reset_index(drop=True)
+    if table.columns.has_duplicates:
+        raise InputError(
+            f"the table has two columns {table.columns[table.columns.duplicated()][0]}"
+        )
+    added = [name for name in table if keep_unknown and name not in KINDS]
+    table = table.reindex(columns=[*KINDS, *added]).reset_index(drop=True)
+    return pd.DataFrame({name: _plain_column(values) for name, values in table.items()})
+
+
+def _plain_column(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Without the nullable, categorical and narrow types that a user's table may have."""
+    if values.dtype in (float, int, bool, "uint64", "str"):
+        return values
+    return pd.Series(
+        [math.nan if gap else each for each, gap in zip(values, values.isna(), strict=True)]
+    )
 
 
 def published() -> pd.DataFrame:
@@ -110,8 +138,12 @@ def read_overlay(source: str | os.PathLike[str]) -> pd.DataFrame:
         **{column: KINDS[column] for column in ("channel", *SIZES, *_TIMES)},
     }
     sheet = read_sheet(path, kinds, required=["label", "N", "M", "epoch_mean"])
-    _refuse_empty_sizes(path, sheet)
-    refuse_repeats(path, sheet, [each for each in sheet.columns if each not in _TIMES])
+    _check_sizes(path, sheet)
+    *others, last = sheet["label"]
+    if last.lower().strip(":") in ("total", "sum", "average", "mean") and last not in others:
+        message = f"{path}, line {sheet.index[-1]}: {last!r} is drawn as a system; delete it if not"
+        warnings.warn(message, TeemsWarning, stacklevel=1)
+    check_repeats(path, sheet, [each for each in sheet.columns if each not in _TIMES])
     sheet = sheet.reindex(columns=list(kinds))
     for line in sheet.index[sheet["figure"].notna() & ~sheet["figure"].isin(list(FIGURE_FIXES))]:
         raise InputError(f"{path}, line {line}, column figure: must be 7 or 8")
@@ -128,14 +160,14 @@ def with_network_cost(table: pd.DataFrame, gbps: float) -> pd.DataFrame:
     """Adds the time to send `bytes_max` to single-host rows, which it marks as `modelled`."""
     check_bandwidth(gbps)
     single_host = table["network"] == "loopback"
-    seconds = (table["bytes_max"] * 8 / (gbps * 1e9)).where(single_host, 0.0)
+    seconds = (table["bytes_max"] * 8 / (float(gbps) * 1e9)).where(single_host, 0.0)
     times = {name: table[name] + seconds for name in ("epoch_mean", "epoch_max", "projected")}
     return table.assign(**times, network=table["network"].mask(single_host, "modelled"))
 
 
 def check_bandwidth(gbps: float) -> None:
-    if not 0 < gbps < math.inf:
-        raise InputError(f"bandwidth must be a number of Gbps above 0, not {gbps}")
+    if not isinstance(gbps, numbers.Real) or not 0 < float(gbps) < math.inf:
+        raise InputError(f"bandwidth must be a number of Gbps above 0, not {gbps!r}")
 
 
 def figure_rows(table: pd.DataFrame, figure: int) -> pd.DataFrame:
@@ -148,7 +180,7 @@ def select(table: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
     """The rows whose settings have one of the given values."""
     for name, wanted in where.items():
         column = setting_column(name)
-        chosen = table[column].isin(wanted if isinstance(wanted, list | tuple) else [wanted])
+        chosen = table[column].isin(list(items_of(wanted)))
         if not chosen.any():
             present = ", ".join(map(str, table[column].unique()))
             raise InputError(f"no point has {name} = {wanted}; the results have {present}")

@@ -1,87 +1,95 @@
 """Reads a CSV file as people and spreadsheets save it."""
 
-import csv
-import io
+import difflib
 import math
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from pyteems._errors import InputError
-from pyteems._formats.text import closest, likely_fix, plain_name, printable, read_text
+from pyteems._errors import InputError, TeemsWarning
+from pyteems._formats.text import closest, likely_fix, plain_name, printable
+from pyteems._study.csv_rows import CsvFile
+from pyteems._study.numerals import AmbiguousNumberError, decimal_mark, read_number
 
 Kind = type[int] | type[float] | type[str] | tuple[str, ...]  # A tuple lists the allowed words.
+OnDamage = Callable[[InputError], None]
 
-_DELIMITERS = ",;\t|"
-_LINES_BEFORE_HEADER = 100
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_MISSPELT_RATIO = 0.85
 
 
-@dataclass(frozen=True)
-class _Cell:
-    line: int
-    column: str
-    text: str
+def refuse(error: InputError) -> None:
+    raise error
 
 
-def read_sheet(path: Path, kinds: Mapping[str, Kind], required: Sequence[str]) -> pd.DataFrame:
-    """The columns that `kinds` knows, indexed by line. Required ones have a value in every row."""
-    lines = io.StringIO(read_text(path)).readlines()
-    start, delimiter, header = _find_header(path, lines, required)
-    places = _place_columns(f"{path}, line {start + 1}", header, kinds, required)
-    cells = []
-    for line, row in _rows(path, lines, start, delimiter, header):
-        for column, place in places.items():
-            cell = _Cell(line, column, row[place] if place < len(row) else "")
-            if cell.text.lower() not in _NO_VALUE:
-                cells.append(cell)
-            elif column in required:
-                raise _refusal(path, cell, "has no value; fill it in or delete the row")
-    if not cells:
+def read_sheet(
+    path: Path,
+    kinds: Mapping[str, Kind],
+    required: Sequence[str],
+    more_measures: Callable[[list[str]], list[str]] = lambda names: [],
+    *,
+    keep_unknown: bool = False,
+    on_damage: OnDamage = refuse,
+) -> pd.DataFrame:
+    """The columns that `kinds` knows, indexed by line. Required ones have a value in every row.
+
+    `more_measures` picks further columns of numbers from the header. A row is left out if
+    `on_damage` returns.
+    """
+    file = CsvFile(path, required)
+    kinds = {**kinds, **dict.fromkeys(more_measures(list(map(plain_name, file.header))), float)}
+    places = _place_columns(f"{path}, line {file.header_line}", file.header, kinds, required)
+    rows = {}
+    for line, row in file.rows():
+        try:
+            file.check_width(line, row)
+            rows[line] = row
+        except InputError as error:
+            on_damage(error)
+    mark = _decimal_mark(path, rows, places, kinds, file.delimiter)
+    value_of: Callable[[str, Kind, str, bool], object] = cache(_value)
+    values: dict[str, dict[int, object]] = {column: {} for column in places}
+    for line, row in rows.items():
+        parsed = {}
+        try:
+            for column, place in places.items():
+                parsed[column] = value_of(row[place], kinds[column], mark, column in required)
+        except ValueError as error:
+            on_damage(_refusal(path, line, column, row[place], str(error)))
+            continue
+        for column, value in parsed.items():
+            if value is not None:
+                values[column][line] = value
+    sheet = pd.DataFrame({column: each for column, each in values.items() if each}).sort_index()
+    if sheet.empty:
         raise InputError(f"{path} has a header but no rows")
-    numbers = [cell for cell in cells if kinds[cell.column] in (int, float)]
-    mark = _decimal_mark(path, numbers, delimiter)
-    columns: dict[str, dict[int, object]] = {}
-    for cell in cells:
-        value = _value(path, cell, kinds[cell.column], mark)
-        columns.setdefault(cell.column, {})[cell.line] = value
-    return pd.DataFrame(columns).sort_index()
+    unknown = {
+        name: _unknown_column([rows[line][place] for line in sheet.index], mark)
+        for place, name in enumerate(map(printable, file.header))
+        if keep_unknown and name and place not in places.values()
+    }
+    return pd.concat([sheet, pd.DataFrame(unknown, sheet.index)], axis=1) if unknown else sheet
 
 
-def refuse_repeats(path: Path, sheet: pd.DataFrame, key: Sequence[str]) -> None:
+def check_repeats(
+    path: Path, sheet: pd.DataFrame, key: Sequence[str], on_damage: OnDamage = refuse
+) -> pd.DataFrame:
+    """Keeps the first row of each point, if `on_damage` returns."""
     first_lines: dict[tuple[str, ...], int] = {}
     for line, *values in sheet[list(key)].itertuples():
         first = first_lines.setdefault(tuple(map(str, values)), line)
         if first != line:
-            raise InputError(
-                f"{path}, line {line}: repeats the point of line {first}; delete one of the two"
-            )
+            problem = f"repeats the point of line {first}; delete one of the two"
+            on_damage(InputError(f"{path}, line {line}: {problem}"))
+    return sheet.loc[list(first_lines.values())]
 
 
-def _refusal(path: Path, cell: _Cell, problem: str) -> InputError:
-    shown = f" {cell.text[:40]!r}" if cell.text else ""
-    return InputError(f"{path}, line {cell.line}, column {cell.column}:{shown} {problem}")
-
-
-def _find_header(
-    path: Path, lines: list[str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """The first line that, with some delimiter, names the most required columns."""
-    wanted = {plain_name(name) for name in required}
-    most, best = 1, None
-    for index, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
-        for delimiter in _DELIMITERS:
-            names = [name.strip().strip('"') for name in line.lstrip("#").split(delimiter)]
-            found = len(wanted.intersection(map(plain_name, names)))
-            if found > most:
-                most, best = found, (index, delimiter, names)
-    if best is None:
-        raise InputError(f"{path} has no header; add a line that names {','.join(required)}")
-    return best
+def _refusal(path: Path, line: int, column: str, text: str, problem: str) -> InputError:
+    shown = f" {text[:40]!r}" if text else ""
+    return InputError(f"{path}, line {line}, column {column}:{shown} {problem}")
 
 
 def _place_columns(
@@ -95,84 +103,76 @@ def _place_columns(
             raise InputError(f"{where}: two columns are named {column}; delete or rename one")
         if column:
             places[column] = place
+    unknown = {name for name in header if plain_name(name) not in known}
     for column in required:
         if column not in places:
-            near = closest(column, (name for name in header if plain_name(name) not in known))
+            near = closest(column, unknown)
             fix = f"rename {near!r} if that is it" if near else "add it"
             raise InputError(f"{where}: the column {column} is missing; {fix}")
+    absent = [name for name in kinds if name not in places]
+    for name in sorted(unknown) if "format" not in places else ():
+        for near in difflib.get_close_matches(plain_name(name), absent, 1, _MISSPELT_RATIO):
+            message = f"{where}: the column {name!r} is not known; did you mean {near}?"
+            warnings.warn(message, TeemsWarning, stacklevel=1)
     return places
 
 
-def _rows(
-    path: Path, lines: list[str], start: int, delimiter: str, header: list[str]
-) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+def _decimal_mark(
+    path: Path,
+    rows: dict[int, list[str]],
+    places: dict[str, int],
+    kinds: Mapping[str, Kind],
+    delimiter: str,
+) -> str:
+    first_places: dict[Kind, dict[str, tuple[int, str]]] = {int: {}, float: {}}
+    for column, place in places.items():
+        if (texts := first_places.get(kinds[column])) is not None:
+            for line, row in rows.items():
+                texts.setdefault(row[place], (line, column))
     try:
-        rows = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start + 1 + reader.line_num}: {error}") from None
-    rows = [(line, row) for line, row in rows if _holds_data(row) and row != header]
-    named_columns = max(place for place, name in enumerate(header, 1) if name)
-    for line, row in rows:
-        if any(row[named_columns:]):
-            raise InputError(
-                f"{path}, line {line}: more values than the header has columns; "
-                f"put quotes around any value that contains {delimiter!r}"
-            )
-        if len(row) < named_columns:
-            raise InputError(
-                f"{path}, line {line}: {len(row)} values for {named_columns} columns; "
-                "complete the row or delete it"
-            )
-    return rows
+        return decimal_mark(first_places[int], first_places[float], delimiter == ",")
+    except AmbiguousNumberError as error:
+        line, column = {**first_places[int], **first_places[float]}[error.text]
+        fix = "save the file with commas between columns, decimal points and no grouped thousands"
+        raise _refusal(path, line, column, error.text, f"{error}; {fix}") from None
 
 
-def _holds_data(row: list[str]) -> bool:
-    """Not an empty row, a comment, or a note in a single cell."""
-    filled = [cell for cell in row if cell]
-    if not filled or filled[0].startswith("#"):
-        return False
-    return len(filled) > 1 or filled[0][0].isdigit()
-
-
-def _number(text: str, mark: str) -> Decimal | None:
-    """Reads a number of at least 0 with this decimal mark and, perhaps, grouped thousands."""
-    group = r"[,\s'\u2019]" if mark == "." else r"[.\s'\u2019]"
-    whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d*"
-    match = re.fullmatch(rf"\+?({whole})(?:[{mark}](\d*))?([eE][-+]?\d{{1,2}})?", text)
-    if not match or not (match[1] or match[2]):
+def _value(text: str, kind: Kind, mark: str, required: bool) -> object:
+    if kind is str and required and text:  # A system may well be labelled "None".
+        return printable(text)
+    if text.lower() in _NO_VALUE:
+        if required:
+            raise ValueError("has no value; fill it in or delete the row")
         return None
-    return Decimal(f"{re.sub(group, '', match[1])}.{match[2] or ''}{match[3] or ''}")
-
-
-def _decimal_mark(path: Path, cells: list[_Cell], delimiter: str) -> str:
-    """One mark holds for the whole file: the one under which more of its cells are numbers."""
-    readings = [(cell, _number(cell.text, "."), _number(cell.text, ",")) for cell in cells]
-    with_point = sum(point is not None for _, point, _ in readings)
-    with_comma = sum(comma is not None for _, _, comma in readings)
-    if with_point == with_comma == len(cells) and delimiter != ",":
-        for cell, point, comma in readings:
-            if point != comma:
-                fix = "save the file with commas between columns and with decimal points"
-                raise _refusal(path, cell, f"could be {point} or {comma}; {fix}")
-    return "," if with_comma > with_point else "."
-
-
-def _value(path: Path, cell: _Cell, kind: Kind, mark: str) -> object:
     if kind is str:
-        return printable(cell.text)
+        return printable(text)
     if isinstance(kind, tuple):
-        if cell.text.lower() not in kind:
-            raise _refusal(path, cell, f"is not known; {likely_fix(cell.text, kind)}")
-        return cell.text.lower()
-    number = _number(cell.text, mark)
+        if text.lower() not in kind:
+            raise ValueError(f"is not known; {likely_fix(text, kind)}")
+        return text.lower()
+    number = read_number(text, mark)
     if number is None or math.isinf(number):
         example = "1024" if kind is int else f"0{mark}25"
-        raise _refusal(path, cell, f"is not a number of 0 or more; write one such as {example}")
+        raise ValueError(f"is not a number of 0 or more; write one such as {example}")
     if kind is float:
         return float(number)
     if int(number.as_tuple().exponent) > 0:
-        raise _refusal(path, cell, "may have been rounded by a spreadsheet; write every digit")
+        raise ValueError("may have been rounded by a spreadsheet; write every digit")
     if number != number.to_integral_value() or number >= 2**64:
-        raise _refusal(path, cell, "is not a whole number of at most 64 bits")
+        raise ValueError("is not a whole number of at most 64 bits")
     return int(number)
+
+
+def _unknown_column(texts: list[str], mark: str) -> list[float] | list[str]:
+    """Numbers if all are, with the file's mark and no other. Otherwise the text as it stands."""
+    numbers = []
+    for text in texts:
+        digits = text.removeprefix("-")
+        number = read_number(digits, mark)
+        if text.lower() in _NO_VALUE:
+            numbers.append(math.nan)
+        elif number is None or not set(",.").isdisjoint(digits.replace(mark, "")):
+            return list(map(printable, texts))
+        else:
+            numbers.append(float(number) * (1 if digits == text else -1))
+    return numbers

@@ -1,5 +1,6 @@
 """Turns launches into rows: one for each point, or one for each server and epoch."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from pyteems._fleet.records import RunResult
 from pyteems._fleet.runner import Launch
+from pyteems._fleet.spec import RunSpec
 from pyteems._study.columns import (
     COUNTS,
     FORMAT_VERSION,
@@ -41,6 +43,13 @@ class LaunchRecord(BaseModel):
     @property
     def launch(self) -> Launch:
         return Launch(self.result.spec, self.repeat)
+
+
+def by_point(launches: Iterable[LaunchRecord]) -> dict[tuple[RunSpec, str], list[LaunchRecord]]:
+    points = defaultdict(list)
+    for each in launches:
+        points[each.result.spec, each.result.network].append(each)
+    return points
 
 
 def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:

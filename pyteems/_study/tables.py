@@ -10,7 +10,8 @@ from pyteems._study.results import (
     CHANNEL_FILES,
     FIGURE_FIXES,
     figure_rows,
-    read_results,
+    read_intact,
+    report_omissions,
     with_network_cost,
 )
 
@@ -24,7 +25,10 @@ def paper_tables(folder: Path, gbps: float) -> str:
                 f"{folder / name} is missing; run `teems repro` without -n, "
                 "or name the folder that has it with --dir"
             )
-    tables = {channel: read_results(folder / name) for channel, name in CHANNEL_FILES.items()}
+    channels = {folder / name: channel for channel, name in CHANNEL_FILES.items()}
+    intact, damage = read_intact(channels)
+    report_omissions(damage, anything_left=bool(intact))
+    tables = {channels[file]: table for file, table in intact.items()}
     blocks = _banners(pd.concat(tables.values()), gbps)
     for figure in FIGURE_FIXES:
         for channel, table in tables.items():

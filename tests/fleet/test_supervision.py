@@ -129,6 +129,13 @@ def test_output_of_a_background_job_never_enters_a_message(tmp_path):
             assert fleet.gather(["server-0"], "echoed")[0]["text"] == text
 
 
+def test_a_supervisor_that_inherits_an_ignored_sigchld_still_names_a_death(tmp_path):
+    with launch(ShellLauncher('exec env --ignore-signal=CHLD "$0" "$@"'), tmp_path) as fleet:
+        start(fleet, 0)[0].kill()
+        with pytest.raises(TeemsError, match=r"server 0 on node was killed"):
+            fleet.gather(["server-0"], "never")
+
+
 def test_temporary_logs_are_kept_only_after_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with launch(LocalLauncher()) as fleet:

@@ -1,5 +1,6 @@
 """Hosts files, placement options and the sizes of jobs. None of this needs root."""
 
+import numpy as np
 import pytest
 
 from pyteems._errors import InputError
@@ -33,7 +34,9 @@ def test_a_host_overrides_the_settings_at_the_top(read):
     ]
 
 
-@pytest.mark.parametrize("given", ["a, me@b:2222,", ["a", "me@b:2222"]])
+@pytest.mark.parametrize(
+    "given", ["a, me@b:2222,", ["a", "me@b:2222"], np.array(["a", "me@b:2222"])]
+)
 def test_names_need_no_file(given):
     assert read_hosts(given) == [SshHost("a"), SshHost("me@b:2222")]
 
@@ -60,6 +63,8 @@ def test_names_need_no_file(given):
         ('[[host]]\nname = "a"\nfolder = "x:y"', "cannot contain a colon"),
         ('version = 2\nhosts = ["a"]', "newer pyteems"),
         pytest.param(f"hosts = {[str(n) for n in range(257)]}", "limit is 256", id="too many"),
+        pytest.param("a" + ".a" * 20_000 + " = 1", "more than 8 parts", id="dotted"),
+        pytest.param(f"hosts = ['{'a' * 200_000}']", "longer than the limit", id="long"),
     ],
 )
 def test_a_wrong_hosts_file_is_named_with_its_fault(read, text, message):

@@ -61,3 +61,15 @@ def test_the_command(tmp_path):
     rows = json.loads(teems("compare", real, local, "--json").stdout)
     assert {row["ratio"] for row in rows if (row["M"], row["T"]) == (4, 1)} == {0.75}
     assert "0.750" in teems("compare", real, local).stdout
+
+
+@pytest.mark.filterwarnings("ignore:.*infer_string")
+@pytest.mark.parametrize("infer_string", [True, False])
+def test_neither_a_tables_types_nor_the_options_of_pandas_change_a_ratio(tmp_path, infer_string):
+    plain = pyteems.load(channel_files(tmp_path))
+    expected = pyteems.compare(plain, "paper", bandwidth=6.5)["ratio"]
+    with pd.option_context("future.infer_string", infer_string, "display.precision", 1):
+        table = pyteems.load(tmp_path).convert_dtypes()
+        table = table.astype({"channel": "category", "network": "category", "bytes_max": "int32"})
+        ratios = pyteems.compare(table, "paper", bandwidth=np.float32(6.5))
+    assert list(ratios["ratio"]) == list(expected)

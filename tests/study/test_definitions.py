@@ -1,5 +1,9 @@
+import itertools
+
 import numpy as np
+import pandas as pd
 import pytest
+from study_helpers import teems
 
 import pyteems
 from pyteems._fleet.spec import flat
@@ -30,6 +34,10 @@ def sizes(points):
         ("servers", "2^1..2^3", [2, 4, 8]),
         ("servers", "1..3, 8,", [1, 2, 3, 8]),
         ("servers", np.array([4, 8]), [4, 8]),
+        ("servers", np.array(4), [4]),
+        ("servers", np.array([4, 8], np.float32), [4, 8]),
+        ("servers", pd.Series([4, 8], dtype="Int64"), [4, 8]),
+        ("channel", np.array(["id", "token"]), ["id", "token"]),
         ("seed", 0, [0]),
         ("channel", "ID, token", ["id", "token"]),
     ],
@@ -89,6 +97,45 @@ def test_refusals_name_the_file_and_the_place(tmp_path, text, message):
 def test_too_many_points_are_refused_before_they_are_listed():
     with pytest.raises(pyteems.TeemsError, match="256000000 points"):
         define(None, {"clients": "1..1000:1", "servers": "1..256", "seed": "1..1000"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a" + ".a" * 20_000 + " = 1", "a dotted key has more than 8 parts"),
+        (f"clients = '{'1..' * 10_000}:'", "too long for a number or a range"),
+        (f"clients = '{',' * 100_000}'", "longer than the limit"),
+        ("M = 1\n" + "[[grid]]\nN = '1..2000:1'\n" * 3000, "at least 4000 points"),
+        ("\n" * 2**21, "over the limit of 1 MiB"),
+    ],
+    ids=range(5),
+)
+def test_limits_hold_before_any_work(tmp_path, text, message):
+    with pytest.raises(pyteems.TeemsError, match=message):
+        read(tmp_path, text)
+
+
+def test_an_endless_list_is_refused():
+    with pytest.raises(pyteems.TeemsError, match="limit of 2000 values"):
+        values_of("seed", itertools.repeat(""))
+
+
+def test_what_looks_like_thousands_stays_a_list_and_gets_a_warning(tmp_path):
+    result = teems("sweep", "--clients", "32,768", "--servers", 1, "--dry-run")
+    assert [line.split()[0] for line in result.stdout.splitlines()] == ["N", "32", "768"]
+    assert (result.exit_code, result.stderr) == (
+        0,
+        "warning: clients: 32,768 is read as 32 and 768; write 32768 if you meant that\n",
+    )
+    for value in ("[65,536]", '"1024, 65,536"', "65.000"):
+        with pytest.warns(UserWarning, match="clients: 65.* is read as 65"):
+            read(tmp_path, f"M = 1\nN = {value}")
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_lists_get_no_warning(tmp_path):
+    text = 'N = "32, 768,2^10,100000"\nB = [128,256]\nM = "4,100"\nE = [3, 100]  # Not 3,100'
+    assert len(read(tmp_path, text).points) == 32
 
 
 def test_the_reproduction_has_exactly_the_papers_points():

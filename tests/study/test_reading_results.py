@@ -1,8 +1,11 @@
+import os
+
 import pandas as pd
 import pytest
 from study_helpers import CLEAN, HEADER, ROWS, channel_files, teems
 
 import pyteems
+from pyteems._study.results import read_overlay
 
 TABLES = """\
 === Figure 7 {0} channel ===
@@ -114,3 +117,96 @@ def test_the_published_points_ship():
     paper = pyteems.load("paper").set_index(["channel", "N", "M", "T"])
     assert len(paper) == 38
     assert paper.loc[("token", 2**20, 72, 1), "epoch_mean"] == 0.529
+
+
+OVERLAY = "label,N,M,epoch_mean\n"
+
+
+def overlay(tmp_path, rows, header=OVERLAY):
+    (tmp_path / "other.csv").write_text(header + rows)
+    return read_overlay(tmp_path / "other.csv")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('A,8,1,0.5\n"B,16,1,0.5\nC,32,1,0.5\n', "line 3: a quote .* is not closed"),
+        ('A,8,1,0.5\nB,16,1,"0.5', "line 3: a quote .* is not closed"),
+        ('"A,8,1,0.5\n"B",16,1,0.5\n', "line 2: a quote .* is not closed"),
+        ('"A note\nA,8,1,0.5\nends here"\nB,16,1,0.5\n', "line 2: a quote .* is not closed"),
+        ('Sparta,1048576,1,"1,455"\n', "line 2, column epoch_mean: .*1455 or 1.455"),
+        ('A,8,1,0.5\nA,16,1,"1,455"\n', "line 3, column epoch_mean: .*1455 or 1.455"),
+        ('A,8,1,"0,5"\nA,16,1,1.455\n', "line 3, column epoch_mean: .*1.455 or 1455"),
+        ("A,8,1,0.5\nA;16;1;0.5\n", "line 3: 1 values for 4 columns"),
+        ('A,8,1,0.5\n"A,16,1,0.5"\n', "line 3: 1 values for 4 columns"),
+        ("A," + "9" * 200_000, "a line of over"),
+    ],
+    ids=range(10),
+)
+def test_no_row_is_lost_or_misread_in_silence(tmp_path, rows, message):
+    with pytest.raises(pyteems.TeemsError, match=message):
+        overlay(tmp_path, rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [
+        ('A,8,1,"0,5"\nA,16,1,"1,455"\n', ("A", 16, 1.455)),
+        ('A,"1,048,576",1,"1,455"\n', ("A", 2**20, 1455)),
+        ("A,16,1,1.455\n", ("A", 16, 1.455)),
+        ('# 5,"6 inches\n"Two\nlines, really" ,16,1,2\n', ("Two lines, really", 16, 2)),
+        ('A,8,1,1\n"#1 system",16,1,2\n', ("#1 system", 16, 2)),
+        ("None,16,1,2\n", ("None", 16, 2)),
+    ],
+)
+def test_what_a_file_settles_is_read(tmp_path, rows, last):
+    assert tuple(overlay(tmp_path, rows)[["label", "N", "epoch_mean"]].iloc[-1]) == last
+
+
+def test_a_row_above_the_header_or_with_a_spreadsheets_error_is_named(tmp_path):
+    with pytest.raises(pyteems.TeemsError, match="line 1: is a row above the header"):
+        load(tmp_path, f"{ROWS[0]}\n{HEADER}\n{ROWS[1]}")
+    with pytest.raises(pyteems.TeemsError, match="line 3, column N: '#REF!'"):
+        load(tmp_path, CLEAN.replace("32768", "#REF!"))
+
+
+def test_a_doubtful_comment_or_column_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="line 3: starts with # and is left out"):
+        assert len(overlay(tmp_path, "A,8,1,1\n#1 system,16,1,2\n")) == 1
+    with pytest.warns(UserWarning, match="line 4: 'Total' is drawn as a system"):
+        overlay(tmp_path, "A,8,1,1\nA,16,1,2\nTotal,24,2,3\n")
+    with pytest.warns(UserWarning, match="'chanel' is not known; did you mean channel"):
+        overlay(tmp_path, "A,8,1,1,id\n", OVERLAY.replace("\n", ",chanel\n"))
+
+
+def test_a_file_with_too_many_values_is_refused(tmp_path):
+    with pytest.raises(pyteems.TeemsError, match="has over 1,000,000 values"):
+        overlay(tmp_path, ("A,8,1,1" + "," * 999 + "\n") * 1001)
+
+
+def test_a_damaged_row_of_a_folder_costs_only_that_row(tmp_path):
+    (channel_files(tmp_path) / "id-channel.csv").write_text(CLEAN.replace("0.455", "0.4\x005"))
+    with pytest.warns(UserWarning, match=r"id-channel.csv, line 3, .* left out"):
+        assert len(pyteems.load(tmp_path)) == 7
+    result = teems("repro", "-n", "--dir", tmp_path)
+    assert (result.exit_code, result.stdout.count(",256,")) == (1, 7)
+    assert result.stderr.startswith("warning: ")
+
+
+def test_a_damaged_file_of_a_folder_costs_only_that_file(tmp_path):
+    (channel_files(tmp_path) / "id-channel.csv").write_bytes(b"\xff" * 100)
+    with pytest.warns(UserWarning, match=r"id-channel.csv is not UTF-8"):
+        assert list(pyteems.load(tmp_path)["channel"]) == ["token"] * 4
+    (tmp_path / "token-channel.csv").write_bytes(b"")
+    with pytest.raises(pyteems.TeemsError, match=r"id-channel.csv is not UTF-8"):
+        pyteems.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["plot"], ["plot", "--paper", "--overlay"], ["sweep", "--dry-run"], ["probe", "--hosts"]],
+)
+def test_a_device_or_an_empty_pipe_is_refused(tmp_path, command):
+    assert "/dev/zero is a device" in teems(*command, "/dev/zero").stderr
+    os.mkfifo(tmp_path / "pipe")
+    assert "nothing was written" in teems(*command, tmp_path / "pipe").stderr

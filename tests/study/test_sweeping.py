@@ -1,19 +1,26 @@
 import asyncio
+import errno
+import fcntl
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 from study_helpers import CHILD_ENVIRONMENT, CLEAN, HEADER, channel_files, teems
 
 import pyteems
+from pyteems._fleet.machine import this_machine
 from pyteems._study import reproduction
 from pyteems._study.folder import open_folder
 from pyteems._study.intervals import half_width
+from pyteems._study.provenance import Provenance
 
 SMALL = ["--clients", "16,32", "--servers", 2, "--channel", "id", "--epochs", 2, "--repeats", 2]
 
@@ -106,12 +113,66 @@ def test_results_of_another_kind_are_not_mixed_unless_asked(folder, name, value)
     assert teems("sweep", *SMALL, "--out", folder, "--allow-mixed").exit_code == 0
 
 
+def test_a_launch_from_a_newer_version_is_refused(folder):
+    edit_a_launch(folder, lambda stored: stored.update(format=2))
+    assert "newer pyteems" in teems("sweep", *SMALL, "--out", folder).stderr
+
+
 @pytest.mark.parametrize(
-    ("change", "message"), [({"format": 2}, "newer pyteems"), ({"result": 0}, "is damaged")]
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:100]),
+        lambda path: path.write_text("[" * 100_000),
+        lambda path: path.write_text(
+            re.sub(r'"records":\[.*?\]', '"records":[]', path.read_text())
+        ),
+        lambda path: (path.unlink(), os.mkfifo(path)),
+    ],
 )
-def test_an_unreadable_launch_is_named(folder, change, message):
-    edit_a_launch(folder, lambda stored: stored.update(change))
-    assert message in teems("sweep", *SMALL, "--out", folder).stderr
+def test_a_damaged_launch_costs_only_its_records(folder, damage):
+    damage(path := next((folder / "launches").glob("*.json")))
+    with pytest.warns(UserWarning, match=f"{path.name} is damaged"):
+        assert len(pyteems.load(folder, records=True)) == 3 * 2 * 2
+
+
+def test_a_sweep_sets_a_damaged_launch_aside_and_runs_it_again(folder):
+    (path := next((folder / "launches").glob("*.json"))).write_text("{")
+    (folder / "launches" / f"._{path.name}").write_text("macOS's metadata")
+    result = teems("sweep", *SMALL, "--out", folder)
+    assert (result.exit_code, result.stderr.count("warning: ")) == (0, 1)
+    assert path.with_suffix(".damaged").read_text() == "{"
+    assert list(pyteems.load(folder)["launches"]) == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_text(path.read_text().replace("\n32,", "\n3?,")),
+        lambda path: path.write_text(path.read_text().partition("\n32,")[0]),
+    ],
+)
+def test_a_damaged_summary_costs_nothing(folder, damage):
+    columns = ["N", "launches", "epoch_mean", "delivered"]
+    before = pyteems.load(folder)[columns]
+    damage(folder / "summary.csv")
+    with pytest.warns(UserWarning, match="summary.csv.*launches instead"):
+        pd.testing.assert_frame_equal(pyteems.load(folder)[columns], before, atol=1e-6)
+
+
+def test_a_folder_is_locked_where_flock_is_missing(folder, monkeypatch):
+    def unsupported(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    with open_folder(folder):
+        assert "another sweep is writing" in teems("sweep", *SMALL, "--out", folder).stderr
+
+
+def test_the_commit_is_not_that_of_a_repository_which_the_environment_names(tmp_path, monkeypatch):
+    ours = Provenance.of([this_machine()]).commit
+    monkeypatch.setenv("GIT_DIR", str(tmp_path))
+    assert Provenance.of([this_machine()]).commit == ours
 
 
 def test_two_sweeps_cannot_write_one_folder(folder):
@@ -152,9 +213,11 @@ def test_a_dry_run_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_run_works_under_a_running_event_loop():
+def test_run_takes_numpy_values_and_works_under_a_running_event_loop():
     async def as_in_jupyter():
-        return pyteems.run(clients=10, servers=2, channel="token", epochs=1)
+        return pyteems.run(
+            clients=np.int32(10), servers=np.array(2), channel=np.str_("token"), epochs=1
+        )
 
     (row,) = asyncio.run(as_in_jupyter()).to_dict("records")
     assert (row["N"], row["delivered"], row["backend"]) == (10, 10, "native")

@@ -1,0 +1,82 @@
+"""Loads results from whatever names them: a folder, a CSV file, a table or `paper`."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from pyteems._errors import InputError, TeemsWarning
+from pyteems._study.columns import SIZES
+from pyteems._study.folder import launch_files, read_launches
+from pyteems._study.results import (
+    CHANNEL_FILES,
+    PAPER,
+    SUMMARY_FILE,
+    complete,
+    published,
+    read_intact,
+    read_results,
+    report_omissions,
+)
+from pyteems._study.summary import by_point, summary_row, summary_table
+
+Source = str | os.PathLike[str] | pd.DataFrame
+
+_NEEDED = (*SIZES, "channel", "epoch_mean", "epoch_stddev")
+
+
+def load_table(
+    source: Source, *, prefer_channel_files: bool = False, keep_unknown: bool = False
+) -> pd.DataFrame:
+    """Raw times, with every column of KINDS. `keep_unknown` keeps those that a user added."""
+    if isinstance(source, pd.DataFrame):
+        for column in () if keep_unknown else _NEEDED:
+            if column not in source:
+                raise InputError(f"the table has no column {column}; pass one from pyteems.load")
+        return complete(source, keep_unknown)
+    if is_paper(source):
+        return published()
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"results are a folder, a file or a DataFrame, not {type(source).__name__}"
+        )
+    path = Path(source)
+    if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises for some paths)
+        return read_results(path, keep_unknown)
+    files = _present(path, CHANNEL_FILES.values())
+    if not (prefer_channel_files and files):
+        files = _present(path, [SUMMARY_FILE]) or files
+    return _load_folder(path, files, keep_unknown)
+
+
+def is_paper(source: Source) -> bool:
+    return isinstance(source, str) and source == PAPER
+
+
+def name_of(source: Source) -> str:
+    return "table" if isinstance(source, pd.DataFrame) else os.fspath(source)
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[Path]:
+    return [folder / name for name in names if os.path.lexists(folder / name)]
+
+
+def _load_folder(path: Path, files: list[Path], keep_unknown: bool) -> pd.DataFrame:
+    tables, damage = read_intact(files, keep_unknown)
+    stored = len(launch_files(path))
+    if stored and not damage:
+        if not files:
+            damage.append(InputError(f"{path / SUMMARY_FILE} is missing"))
+        elif files[0].name == SUMMARY_FILE and tables[files[0]]["launches"].sum() < stored:
+            damage.append(InputError(f"{files[0]} lacks some launches"))
+    if damage and (launches := read_launches(path)):
+        message = f"{damage[0]}. Reading the folder's launches instead"
+        warnings.warn(message, TeemsWarning, stacklevel=1)
+        return complete(summary_table(map(summary_row, by_point(launches).values())))
+    if not files:
+        names = ", ".join([SUMMARY_FILE, *CHANNEL_FILES.values()])
+        raise InputError(f"{path} holds no results: it has none of {names}")
+    report_omissions(damage, anything_left=bool(tables))
+    return pd.concat(tables.values(), ignore_index=True)
