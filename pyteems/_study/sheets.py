@@ -50,7 +50,7 @@ def read_sheet(
         except InputError as error:
             on_damage(error)
     mark = _decimal_mark(path, rows, places, kinds, file.delimiter)
-    value_of: Callable[[str, Kind, str, bool], object] = cache(_value)
+    value_of: Callable[..., object] = cache(_value)
     values: dict[str, dict[int, object]] = {column: {} for column in places}
     for line, row in rows.items():
         parsed = {}
