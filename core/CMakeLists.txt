@@ -27,6 +27,7 @@ find_package(Threads REQUIRED)
 
 teems_sources(sources oblivious crypto enclave)
 add_library(teems_trusted STATIC ${sources})
+include(cmake/engines.cmake)
 include(cmake/providers.cmake)
 
 teems_sources(sources platform)

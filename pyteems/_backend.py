@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from pyteems import _core
+from pyteems import _core, _engines
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats.params import Params, encode, plan_of
 from pyteems._sgx.ladder import Ladder, SizeClass, smallest_class
@@ -31,6 +31,18 @@ def check_backend(backend: str) -> None:
     check_runtime(backend)
     if _ENCLAVE_CRYPTO not in _core.available_crypto():
         raise InputError(f"the {backend} backend needs a processor with AES-NI")
+
+
+def check_engine(engine: str, backend: str) -> None:
+    """Raises unless the backend's enclaves have the engine."""
+    name = _engines.name_of(engine)
+    if backend == "sgx" and not _engines.find(engine).oblivious:
+        raise InputError(f"the engine {name} hides nothing, so it does not run on SGX hardware")
+    if backend != "native" and not _engines.is_built_in(engine):
+        raise InputError(
+            f"this version of {name} is not in the signed enclaves; install pyteems again from"
+            f" source, with the file's absolute path in TEEMS_ENGINES"
+        )
 
 
 def crypto_of(backend: str) -> str:
@@ -70,6 +82,7 @@ def open_enclave(
     An SGX backend loads the signed `image`, or else this build's smallest class that fits.
     """
     check_backend(backend)
+    check_engine(params.engine, backend)
     enclave = (
         _core.Enclave(params.threads) if backend == "native" else _load(params, backend, image)
     )

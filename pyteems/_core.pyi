@@ -44,12 +44,22 @@ class Plan:
 
 def plan(params: bytes) -> Plan: ...
 
+# Each is a name, a number, a summary, whether it is oblivious, and its source's hash.
+def engines() -> list[tuple[str, int, bytes, bool, str]]: ...
+def channels() -> list[tuple[str, int, bytes, bool, str]]: ...
+def load_engine(path: bytes) -> tuple[str, int, bytes, bool, str]:
+    """Registers the engine of a library, and so runs its code. ValueError if it has none."""
+
+# Each is a name, the index of its step, and a round's number.
+def steps(params: bytes) -> list[tuple[str, int, int]]: ...
+def rounds(params: bytes) -> list[tuple[str, int, int]]: ...
+
 class Stage(enum.Enum):
-    """What an enclave waits for. Those from 16 up are rounds, and the kinds of their frames.
+    """What an enclave waits for. In those from 16 up, the servers exchange frames.
 
     `work` leads from each to the next, skipping what the parameters do not need:
-    linking, hello, ingest, (`close_batch`) closed, admit_*, verdict_*, deal, route,
-    storing, commit, release, ingest, …. The work that ends in `ingest` is the precomputation.
+    linking, hello, ingest, (`close_batch`) closed, exchange …, storing, commit, release, ingest, ….
+    The work that ends in `ingest` is the precomputation.
     """
 
     unopened = 0
@@ -61,15 +71,7 @@ class Stage(enum.Enum):
     release = 6
     aborted = 7
     hello = 16
-    admit_spread = 17
-    admit_gather = 18
-    admit_shift = 19
-    admit_look = 20
-    verdict_shift = 21
-    verdict_gather = 22
-    verdict_spread = 23
-    deal = 24
-    route = 25
+    exchange = 17  # A round of the schedule, or a pause between two of its steps.
     commit = 26
 
 @final
@@ -77,6 +79,8 @@ class Progress:
     """Public values only."""
 
     stage: Stage
+    round: int  # Its number, or 0 outside one.
+    step: int  # The index of the one that the last `work` was in.
     epoch: int  # The one that is open or running; before the first, the last one completed.
     bundles: int  # Included in this epoch so far.
     enrolled: int

@@ -10,11 +10,10 @@ from pyteems import _core
 from pyteems._backend import open_enclave
 from pyteems._formats import wire
 from pyteems._formats.params import Params, clients_on, plan_of
+from pyteems._formats.schedule import rounds_of
 
 _PIECE_BYTES = 1 << 20
-_ROUND_NAMES = {stage.value: stage.name for stage in _core.Stage} | {
-    kind.value: kind.name for kind in wire.Kind
-}
+_KIND_NAMES = {kind.value: kind.name for kind in (*_core.Stage, *wire.Kind)}
 
 
 class Frame(NamedTuple):
@@ -44,6 +43,9 @@ class MemoryFleet:
         self.frames: list[Frame] = []
         self._door_key = secrets.token_bytes(32)
         self._buffer = memoryview(bytearray(max(_PIECE_BYTES, plan_of(params).max_frame_bytes)))
+        self._kind_names = _KIND_NAMES | {
+            min(each.number, wire.LAST_KIND): each.name for each in rounds_of(params)
+        }
         self._clients: dict[tuple[int, int], Clients] = {}
         self.enclaves: list[_core.Enclave] = []
         with ExitStack() as on_failure:
@@ -127,7 +129,7 @@ class MemoryFleet:
         at = 0
         while at < size:
             _, kind, _, length = wire.FRAME.unpack_from(self._buffer, at)
-            frame = Frame((sender, receiver), _ROUND_NAMES[kind], wire.FRAME.size + length)
+            frame = Frame((sender, receiver), self._kind_names[kind], wire.FRAME.size + length)
             self.frames.append(frame)
             at += frame.size
         return self._buffer[:size]

@@ -202,11 +202,14 @@ class Simulation:
 
 
 def _check_memory(params: Params, backend: str) -> None:
-    plan = plan_of(params)
-    needed = params.servers * enclave_bytes(params, backend)
-    needed += params.clients * (plan.bundle_bytes + plan.mailbox_bytes)
+    slots = params.token_out + params.id_out + params.token_in + params.id_in
+    needed = params.clients * slots * params.msg_size  # The clients' own bundles and mailboxes.
+    if needed <= available_memory_bytes():  # Otherwise there may not even be a plan.
+        plan = plan_of(params)
+        needed = params.servers * enclave_bytes(params, backend)
+        needed += params.clients * (plan.bundle_bytes + plan.mailbox_bytes)
     if needed > (available := available_memory_bytes()):
         raise InputError(
-            f"this simulation needs {format_bytes(needed)} of memory, "
+            f"this simulation needs at least {format_bytes(needed)} of memory, "
             f"and {format_bytes(available)} is available"
         )

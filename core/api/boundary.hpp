@@ -53,7 +53,11 @@ inline constexpr size_t kFirstSize<teems_backend> = 32;
 template <>
 inline constexpr size_t kFirstSize<teems_config> = 72;
 template <>
-inline constexpr size_t kFirstSize<teems_progress> = 48;
+inline constexpr size_t kFirstSize<teems_progress> = 56;
+template <>
+inline constexpr size_t kFirstSize<teems_entry> = 40;
+template <>
+inline constexpr size_t kFirstSize<teems_part> = 44;
 
 // Far above any real struct, so that a size that was never set is caught before it is used.
 inline constexpr size_t kLargestSize = 4096;

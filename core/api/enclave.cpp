@@ -139,6 +139,8 @@ teems_status teems_enclave_progress(teems_enclave* enclave, uint32_t link,
                                   .unsent = now.unsent,
                                   .link_first = now.link_first,
                                   .link_clients = now.link_clients,
+                                  .round = now.round,
+                                  .step = now.step,
                                   .reserved = 0},
                                  progress, "progress");
     return status;

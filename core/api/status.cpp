@@ -25,7 +25,7 @@ static_assert(same(Status::ok, TEEMS_OK) && same(Status::busy, TEEMS_BUSY) &&
               same(Status::link_closed, TEEMS_LINK_CLOSED) &&
               same(Status::bad_peer_frame, TEEMS_BAD_PEER_FRAME) &&
               same(Status::states_differ, TEEMS_STATES_DIFFER) &&
-              same(Status::aborted, TEEMS_ABORTED));
+              same(Status::aborted, TEEMS_ABORTED) && same(Status::bad_round, TEEMS_BAD_ROUND));
 
 // Fixed, so that a failure to allocate can be reported too.
 thread_local std::array<char, 1024> last_error{};
@@ -75,6 +75,7 @@ teems_loss teems_loss_of(teems_status status) noexcept {
     case TEEMS_BAD_PEER_FRAME:
     case TEEMS_STATES_DIFFER:
     case TEEMS_ABORTED:
+    case TEEMS_BAD_ROUND:
     case TEEMS_BACKEND_FAILED:
       return TEEMS_LOST_ENCLAVE;
     default:

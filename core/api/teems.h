@@ -43,6 +43,7 @@ enum {
   TEEMS_BAD_PEER_FRAME = 12,
   TEEMS_STATES_DIFFER = 13,
   TEEMS_ABORTED = 14,
+  TEEMS_BAD_ROUND = 15,  // The engine is faulty.
   // From the library, outside the enclave.
   TEEMS_BAD_SETTING = 256,     // A struct has a size or a field that cannot be used.
   TEEMS_BACKEND_FAILED = 257,  // The runtime could not load or enter the enclave.
@@ -101,6 +102,39 @@ teems_status teems_make_plan(const teems_params* params, teems_plan* plan) TEEMS
 // All the mailbox frames of one epoch, on a link with this many clients.
 teems_status teems_mailbox_stream_bytes(const teems_plan* plan, uint32_t clients,
                                         uint64_t* bytes) TEEMS_NOEXCEPT;
+
+#define TEEMS_NAME_BYTES 32
+
+// A way to move mail, or a kind of traffic. Its strings last as long as the process.
+typedef struct teems_entry {
+  uint32_t size;
+  uint32_t number;  // An engine's is the value for teems_params.engine.
+  const char* name;
+  const char* summary;
+  const char* sha256;  // Of the source of an engine from outside the library, or else empty.
+  uint64_t oblivious;  // Zero if it hides nothing.
+} teems_entry;
+
+// Each of the four functions that end in _at returns TEEMS_BAD_ARGUMENT past the end of its list.
+teems_status teems_engine_at(uint32_t index, teems_entry* engine) TEEMS_NOEXCEPT;
+teems_status teems_channel_at(uint32_t index, teems_entry* channel) TEEMS_NOEXCEPT;
+// Adds the engine of a library that `teems engine` compiled for this build to the native backend.
+// This runs the library's code.
+teems_status teems_engine_load(const char* path, teems_entry* engine) TEEMS_NOEXCEPT;
+
+// A step of an epoch, or one of its rounds between the close and the release.
+typedef struct teems_part {
+  uint32_t size;
+  uint32_t step;   // The step's index.
+  uint32_t round;  // The round's number, which up to 255 is also the kind of its frames.
+  char name[TEEMS_NAME_BYTES];
+} teems_part;
+
+// The last step is "precompute" if the engine works between epochs.
+teems_status teems_step_at(const teems_params* params, uint32_t index,
+                           teems_part* step) TEEMS_NOEXCEPT;
+teems_status teems_round_at(const teems_params* params, uint32_t index,
+                            teems_part* round) TEEMS_NOEXCEPT;
 
 typedef struct teems_backend {
   uint32_t size;
@@ -178,6 +212,8 @@ typedef struct teems_progress {
   uint32_t unsent;        // Peers that there is more to drain for.
   uint32_t link_first;    // The first id on the link that was asked about, if that is a client's.
   uint32_t link_clients;  // 0 until they have joined.
+  uint32_t round;         // Its number, or 0 outside one.
+  uint32_t step;          // The index of the one that the last teems_enclave_work was in.
   uint32_t reserved;
 } teems_progress;
 

@@ -14,6 +14,7 @@ namespace teems::bindings {
 namespace py = pybind11;
 
 void bind_enclave(py::module_& module);
+void bind_registry(py::module_& module);
 void bind_swarm(py::module_& module);
 void bind_oblivious(py::module_& module);
 

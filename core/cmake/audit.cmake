@@ -4,6 +4,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_6
   # Line tables change no instruction. valgrind 3.19 cannot read Clang's DWARF 5.
   set(line_tables -gdwarf-4 -g1)
   target_compile_options(teems_trusted PRIVATE ${line_tables})
+  target_compile_options(teems_registered PRIVATE ${line_tables})
   target_link_options(_core PRIVATE LINKER:--strip-debug)
 
   teems_sources(sources audit)

@@ -11,4 +11,13 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
 endif()
 install(TARGETS _core LIBRARY DESTINATION pyteems)
+
+# What an engine is compiled and linked against, on demand.
+set(sdk_folder pyteems/_engines/built)
+install(CODE "file(REMOVE_RECURSE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${sdk_folder}\")")
+install(FILES $<TARGET_FILE:teems_trusted> DESTINATION ${sdk_folder})
+install(DIRECTORY oblivious crypto enclave engines DESTINATION ${sdk_folder}
+        FILES_MATCHING PATTERN *.hpp)
+install(FILES platform/engine_entry.hpp platform/engine_loader.hpp
+        DESTINATION ${sdk_folder}/platform)
 include(cmake/audit.cmake)

@@ -7,13 +7,19 @@ execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=include
                 OUTPUT_VARIABLE intrinsics OUTPUT_STRIP_TRAILING_WHITESPACE)
 
 teems_sources(sources oblivious crypto enclave)
+list(APPEND sources ${registered_sources})
+# An engine that hides nothing has this in its file's name, and goes only into the simulation.
+set(insecure_sources ${sources})
+list(FILTER insecure_sources INCLUDE REGEX "/insecure[^/]*$")
+list(REMOVE_ITEM sources ${insecure_sources})
 add_library(sgx_core OBJECT ${sources})
+add_library(sgx_insecure OBJECT ${insecure_sources})
 # Linters see these files once, as the native build compiles them.
-set_target_properties(sgx_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(sgx_core sgx_insecure PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 teems_sources(sources platform/sgx/trusted)
 add_library(sgx_edge OBJECT ${sources} "${sgx_binary}/teems_t.c")
 
-foreach(target sgx_core sgx_edge)
+foreach(target sgx_core sgx_insecure sgx_edge)
   target_compile_definitions(${target} PRIVATE TEEMS_WITH_IPSEC_MB)
   target_include_directories(${target} SYSTEM PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${sdk}/include/libcxx>" "${sdk}/include/tlibc" "${sdk}/include"
@@ -43,5 +49,7 @@ function(teems_link_enclave backend suffix)
       COMMAND Python::Interpreter "${sgx_source}/scan.py" $<TARGET_FILE:sgx-enclave>
               "${sdk}/lib64/libsgx_tcrypto.a" "${sdk}/lib64/libsgx_tcxx.a"
               "${sdk}/lib64/libsgx_tstdc.a")
+  else()
+    target_sources(${backend}-enclave PRIVATE $<TARGET_OBJECTS:sgx_insecure>)
   endif()
 endfunction()

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "enclave/epoch.hpp"
 #include "enclave/history.hpp"
 #include "enclave/links.hpp"
-#include "enclave/steps.hpp"
 
 namespace teems {
 namespace {

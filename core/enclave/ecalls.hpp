@@ -27,9 +27,10 @@ enum class Status : uint32_t {
   bad_peer_frame,
   states_differ,
   aborted,
+  bad_round,
 };
 
-// What the enclave waits for. From `hello` up, a round between servers and the kind of its frames.
+// What the enclave waits for. From `hello` up, a round between servers.
 enum class Stage : uint32_t {
   unopened,
   unpinned,
@@ -40,16 +41,8 @@ enum class Stage : uint32_t {
   release,
   aborted,
   hello = 16,
-  admit_spread,
-  admit_gather,
-  admit_shift,
-  admit_look,
-  verdict_shift,
-  verdict_gather,
-  verdict_spread,
-  deal,
-  route,
-  commit,
+  exchange,  // One of the schedule's, or a pause between two of its steps.
+  commit = 26,
 };
 
 enum class Sealable : uint32_t { state, parcels, fold };
@@ -74,6 +67,8 @@ struct Progress {
   uint32_t unsent;
   uint32_t link_first;
   uint32_t link_clients;
+  uint32_t round;  // Its number, or 0 outside one.
+  uint32_t step;   // Among the schedule's, the one that the last `work` was in.
 };
 
 class Ecalls {

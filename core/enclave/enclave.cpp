@@ -2,10 +2,10 @@
 
 #include <new>
 
+#include "enclave/epoch.hpp"
 #include "enclave/links.hpp"
 #include "enclave/parcels.hpp"
 #include "enclave/sealed_state.hpp"
-#include "enclave/steps.hpp"
 
 namespace teems {
 namespace {
@@ -156,6 +156,8 @@ Status Enclave::progress(uint32_t link, Progress& out) {
     if (!server_) return Status::ok;
     Server& server = *server_;
     out.stage = server.stage;
+    out.round = is_round(server.stage) ? server.round_number : 0;
+    out.step = static_cast<uint32_t>(server.step);
     out.epoch = server.epoch();
     out.bundles = static_cast<uint32_t>(server.bundles);
     out.enrolled = static_cast<uint32_t>(server.enrolled);

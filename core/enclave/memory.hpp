@@ -1,43 +1,12 @@
-// All of a server's tables and buffers, laid out once in one block. Zeros are a valid start.
+// A server's tables and buffers, but for its channels', laid out once in one block. Zeros are a
+// valid start.
 #pragma once
 
 #include "enclave/keys.hpp"
 #include "enclave/plan.hpp"
 #include "oblivious/oblivious.hpp"
 
-#ifdef TEEMS_RED_ZONES
-#include <sanitizer/asan_interface.h>
-#endif
-
 namespace teems {
-
-// With a null base it only measures, so that the plan and the enclave cannot disagree.
-class Arena {
- public:
-  explicit Arena(uint8_t* base) : base_(base) {}
-
-  template <class T>
-  std::span<T> take(size_t count) {
-    const size_t start = used_;
-    used_ += round_up(count * sizeof(T), 64);
-#ifdef TEEMS_RED_ZONES
-    if (guarded_) used_ += 256;
-    const size_t end = start + count * sizeof(T);
-    if (guarded_ && base_ != nullptr) ASAN_POISON_MEMORY_REGION(base_ + end, used_ - end);
-#endif
-    if (base_ == nullptr) return {};
-    return {reinterpret_cast<T*>(base_ + start), count};
-  }
-
-  [[nodiscard]] size_t used() const { return used_; }
-  // In the fuzzers' build, each later table gets a gap behind it that AddressSanitizer watches.
-  void guard() { guarded_ = true; }
-
- private:
-  uint8_t* base_;
-  size_t used_ = 0;
-  bool guarded_ = false;
-};
 
 // The structures from here to ParcelKeys are the sealed state: a change needs a new version of it.
 struct RestartHistory {
@@ -61,12 +30,6 @@ struct ServerKeys {
   crypto::Key fleet_key;
 };
 
-struct Grant {
-  SecretWord holder;
-  SecretWord holder_tag;
-  SecretWord last_epoch;
-};
-
 // Where a client's chain of parcel keys stands. Step 0 is version 1: the key is its secret.
 struct ParcelChain {
   uint64_t id;
@@ -85,7 +48,7 @@ struct ParcelKeys {
 
 static_assert(sizeof(ParcelChain) == 24 && sizeof(LastPositions) == 48 && sizeof(ParcelKeys) == 32);
 static_assert(sizeof(RestartHistory) == 24624 && sizeof(Account) == 16 &&
-              sizeof(ServerKeys) == 64 && sizeof(Credential) == 24 && sizeof(Grant) == 24);
+              sizeof(ServerKeys) == 64 && sizeof(Credential) == 24);
 
 // A client's present session.
 struct ClientSession {
@@ -133,21 +96,10 @@ struct Hello {
   uint64_t state_epoch;
 };
 
-using MacBlock = std::array<SecretWord, 2>;
-inline constexpr size_t kMacBlocks = 4;
-
 // One thread's room for one frame.
 struct ThreadScratch {
   Bytes frame;
-  std::span<MacBlock> mac_blocks;
-  std::span<uint32_t> accepted;
-};
-
-struct Admission {
-  std::array<oblivious::Keys, 2> columns;
-  std::array<Bytes, 2> verdicts;
-  oblivious::Keys look;
-  std::array<oblivious::Tape, 4> tapes;
+  std::span<uint32_t> included;
 };
 
 struct Memory {
@@ -158,8 +110,7 @@ struct Memory {
   size_t public_bytes;
   ServerKeys* keys;
   std::span<Credential> credentials;
-  std::span<Grant> grants;
-  size_t version_1_bytes;
+  size_t version_1_bytes;                // What the channels keep lies just before this.
   std::span<ParcelChain> parcel_chains;  // These three are empty in a fleet that stores nothing.
   std::span<LastPositions> last_positions;
   std::span<ParcelKeys> parcel_keys;
@@ -174,16 +125,8 @@ struct Memory {
   std::span<Notice> notices;
   std::array<ThreadScratch, 256> thread_scratch;
 
-  std::array<Bytes, 2> rows;  // A round sends from one and receives into the other.
-  std::span<SecretWord> routes;
-  oblivious::Tape tape;
-  Admission admission;
-  Bytes waksman;
-  std::span<uint32_t> order;
   Bytes scratch;
   Bytes backlog;
 };
-
-Memory lay_out(const Plan& plan, Arena& arena);
 
 }  // namespace teems

@@ -2,10 +2,9 @@
 
 #include <optional>
 
+#include "enclave/epoch.hpp"
 #include "enclave/history.hpp"
 #include "enclave/parcel_chain.hpp"
-#include "enclave/row.hpp"
-#include "enclave/steps.hpp"
 
 namespace teems {
 namespace {
@@ -44,45 +43,6 @@ bool open_parcel(Server& server, const ParcelHeader& header, const uint8_t* in, 
   return server.suite().open(parcel_key(server.suite(), *chain_key, header.incarnation),
                              nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain,
                              plain.data(), plain.data() + plain.size());
-}
-
-SecretWord sender_field(const uint8_t* message) { return load<SecretWord>(message) & 0xFFFFFFFF; }
-
-void file_token_message(const Params& params, const uint8_t* message, uint8_t* cells) {
-  const SecretBit real = nonzero(sender_field(message));
-  const SecretWord choice = message[sizeof(MessageHeader)];
-  const SecretWord quotient = (choice * (65536 / params.backlog + 1)) >> 16U;  // Exact for a byte.
-  const SecretWord wanted = choice - quotient * params.backlog;
-  for (size_t cell = 0; cell < params.backlog; cell++) {
-    copy_if(real & equal(wanted, cell), cells + cell * params.msg_size, message, params.msg_size);
-  }
-}
-
-// Cells fill from the front, so a sender's own comes before any that is free.
-void file_id_message(const Params& params, const uint8_t* message, uint8_t* cells) {
-  const SecretWord sender = sender_field(message);
-  SecretBit unfiled = nonzero(sender);
-  for (size_t i = 0; i < params.backlog; i++) {
-    uint8_t* cell = cells + i * params.msg_size;
-    const SecretWord occupant = sender_field(cell);
-    const SecretBit here = unfiled & (equal(occupant, sender) | !nonzero(occupant));
-    copy_if(here, cell, message, params.msg_size);
-    unfiled = unfiled & !here;
-  }
-}
-
-void file_mailbox(const Server& server, uint64_t epoch, const uint8_t* mailbox, uint8_t* backlogs) {
-  const Params& params = server.params;
-  const size_t backlog_bytes = size_t{params.backlog} * params.msg_size;
-  const size_t phase = epoch % params.token_cycle;
-  const uint8_t* message = mailbox + sizeof(Notice);
-  for (size_t slot = 0; slot < params.token_in; slot++, message += params.msg_size) {
-    file_token_message(params, message,
-                       backlogs + (phase * params.token_in + slot) * backlog_bytes);
-  }
-  for (size_t slot = 0; slot < params.id_in; slot++, message += params.msg_size) {
-    file_id_message(params, message, backlogs + server.plan.client_grants * backlog_bytes);
-  }
 }
 
 bool is_enrolled(const Server& server, size_t local) {
@@ -134,7 +94,9 @@ Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
       return Status::bad_parcels;
     }
     if (!header.folded()) {
-      file_mailbox(server, header.last_epoch, contents(plain).data(), contents(folded).data());
+      for (const auto& channel : server.channels) {
+        channel->fold(header.last_epoch, contents(plain).data(), contents(folded).data());
+      }
     }
     if (!last) first_epoch = header.first_epoch;
     last = header;

@@ -117,15 +117,8 @@ void greet_peers(Server& server) {
   server.random().fill(own.fresh);
   if (server.restored) own.state_incarnation = restarts.present().id;
   own.state_epoch = restarts.epoch;
-  uint8_t* hellos = array_bytes(server.memory.hellos).data();
-  begin_round(server, Stage::hello,
-              {.transfer =
-                   [](const Plan&, size_t sender, size_t receiver) {
-                     return Transfer{sender == receiver ? 0U : 1U, {sender}, {sender}};
-                   },
-               .item_bytes = sizeof(Hello),
-               .source = {hellos},
-               .target = {hellos}});
+  const Rows hellos = as_rows(server.memory.hellos);
+  begin_own_round(server, Stage::hello, {to_all_others, hellos, hellos});
 }
 
 bool open_incarnation(Server& server) {

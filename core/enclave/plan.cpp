@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "enclave/memory.hpp"
+#include "enclave/channel.hpp"
+#include "enclave/mail_layout.hpp"
 #include "enclave/sealed_state.hpp"
 #include "enclave/wire.hpp"
 
@@ -14,50 +15,44 @@ constexpr size_t kMaxFoldedBytes = size_t{64} << 20U;
 constexpr size_t kMaxAttachedLinks = 65536;
 constexpr size_t kSpareLinks = 512;  // For handshakes, and for links that are being replaced.
 constexpr size_t kSuiteBytes = 16384;
+constexpr size_t kScheduleBytes = 65536;
 constexpr size_t kParcelOverhead = sizeof(FrameHeader) + sizeof(ParcelHeader) + crypto::kTagBytes;
 
 bool within(size_t value, size_t low, size_t high) { return low <= value && value <= high; }
 
-size_t backlog_bytes(const Params& params) {
-  const size_t backlogs = size_t{params.token_cycle} * params.token_in + (params.id_in > 0 ? 1 : 0);
-  return backlogs * params.backlog * params.msg_size;
-}
-
-size_t column_items(const Params& params, size_t max_clients) {
-  if (params.id_out == 0 || params.id_in == 0) return 0;
-  const size_t servers = params.servers;
-  const size_t items = max_clients * (params.id_out + 1);
-  if (servers == 1) return items;
-  const size_t least_sortable = 2 * (servers - 1) * (servers - 1);
-  return round_up(std::max({items, least_sortable, size_t{params.id_in}}), 2 * servers);
-}
-
-void plan_rows(Plan& plan) {
-  const size_t servers = plan.params.servers;
-  plan.share_rows = divide_up(plan.max_clients * plan.out_slots, servers);
-  plan.dealt_rows = plan.share_rows * servers;
-  plan.home_rows = plan.max_clients * plan.in_slots;
-  // Round-robin hands a server at most one row above its even share from each of the others.
-  const size_t bound = (plan.home_rows + servers * (servers - 1)) / servers;
-  plan.bucket_rows = std::min({plan.home_rows, bound, plan.dealt_rows});
-  plan.routed_rows = plan.bucket_rows * servers;
-  plan.buffer_rows = std::max({plan.dealt_rows, plan.routed_rows, plan.home_rows});
-  plan.column_items = column_items(plan.params, plan.max_clients);
-  while ((size_t{1} << plan.slot_bits) < plan.home_rows) plan.slot_bits++;
+FieldBytes all_fields(const Params& params) {
+  FieldBytes bytes = kFirstFields;
+  for (const ChannelType& channel : channels()) bytes += channel.fields(params);
+  return bytes;
 }
 
 void plan_frames(Plan& plan) {
-  const Params& params = plan.params;
-  plan.bundle_bytes = sizeof(Control) + params.token_out * sizeof(Token) +
-                      plan.out_slots * params.msg_size + crypto::kTagBytes;
-  plan.mailbox_bytes = sizeof(Notice) + plan.in_slots * params.msg_size + crypto::kTagBytes;
+  const FieldBytes fields = all_fields(plan.params);
+  plan.bundle_bytes = fields.bundle + crypto::kTagBytes;
+  plan.mailbox_bytes = fields.mailbox + crypto::kTagBytes;
   plan.frame_bundles = std::max<size_t>(1, kMaxNoiseBytes / plan.bundle_bytes);
   plan.frame_mailboxes = std::max<size_t>(1, kMaxNoiseBytes / plan.mailbox_bytes);
   plan.parcel_bytes = kParcelOverhead + plan.mailbox_bytes - crypto::kTagBytes;
-  plan.folded_bytes = kParcelOverhead + backlog_bytes(params);
+  plan.folded_bytes = kParcelOverhead + fields.folded;
   plan.max_client_frame_bytes = kBatchOverhead + plan.bundle_bytes;
   plan.max_frame_bytes =
       std::max({kBatchOverhead + kMaxNoiseBytes, plan.max_client_frame_bytes, plan.parcel_bytes});
+}
+
+// All but the sizes of memory, which follow from the schedule.
+Plan plan_traffic(const Params& params) {
+  Plan plan{};
+  plan.params = params;
+  plan.max_clients = clients_on(params, 0);
+  plan.client_links = std::min(plan.max_clients, kMaxAttachedLinks) + kSpareLinks;
+  plan.out_slots = params.token_out + params.id_out;
+  plan.in_slots = params.token_in + params.id_in;
+  plan.client_grants = size_t{params.token_in} * params.token_cycle;
+  plan.sent_rows = plan.max_clients * plan.out_slots;
+  plan.home_rows = plan.max_clients * plan.in_slots;
+  while ((size_t{1} << plan.slot_bits) < plan.home_rows) plan.slot_bits++;
+  plan_frames(plan);
+  return plan;
 }
 
 }  // namespace
@@ -75,29 +70,23 @@ const char* fault_of(const Params& params) {
     return "slot counts and backlog must be from 0 to 64";
   }
   if (!within(params.token_cycle, 1, 256)) return "token_cycle must be from 1 to 256";
-  if (params.engine > Engine::waksman) return "engine must be direct or waksman";
-  if (backlog_bytes(params) > kMaxFoldedBytes) {
+  if (find_engine(params.engine) == nullptr) return "this build has no engine with that number";
+  if (all_fields(params).folded > kMaxFoldedBytes) {
     return "a client's backlogs would pass 64 MiB: lower backlog, token_in, token_cycle or "
            "msg_size";
   }
-  return nullptr;
+  const Plan plan = plan_traffic(params);
+  if (std::max(plan.sent_rows, plan.home_rows) > kMaxRows) return kTooManyRows;
+  return outline_of(plan).refusal();
 }
 
 Plan make_plan(const Params& params) {
-  Plan plan{};
-  plan.params = params;
-  plan.max_clients = clients_on(params, 0);
-  plan.client_links = std::min(plan.max_clients, kMaxAttachedLinks) + kSpareLinks;
-  plan.out_slots = params.token_out + params.id_out;
-  plan.in_slots = params.token_in + params.id_in;
-  plan.client_grants = size_t{params.token_in} * params.token_cycle;
-  plan_rows(plan);
-  plan_frames(plan);
-
-  Arena measure(nullptr);
-  plan.state_bytes = sealed_state_bytes(lay_out(plan, measure).durable_bytes);
-  plan.arena_bytes = measure.used();
-  plan.memory_bytes = plan.arena_bytes + params.threads * kSuiteBytes;
+  Plan plan = plan_traffic(params);
+  const Schedule outline = outline_of(plan);
+  plan.durable_bytes = outline.durable_bytes();
+  plan.state_bytes = sealed_state_bytes(plan.durable_bytes);
+  plan.arena_bytes = plan.durable_bytes + outline.working_bytes();
+  plan.memory_bytes = plan.arena_bytes + params.threads * kSuiteBytes + kScheduleBytes;
   return plan;
 }
 

@@ -6,8 +6,6 @@
 
 namespace teems {
 
-enum class Engine : uint32_t { direct, waksman };
-
 struct Params {
   uint32_t version = 1;
   uint32_t clients = 0;
@@ -19,12 +17,24 @@ struct Params {
   uint32_t id_out = 1;
   uint32_t id_in = 1;
   uint32_t token_cycle = 1;
-  Engine engine = Engine::direct;
+  uint32_t engine = 0;  // Its number in the registry.
   uint32_t backlog = 0;
 };
 
 inline constexpr size_t kMaxServers = 256;
 inline constexpr size_t kMaxSlots = 64;
+inline constexpr size_t kMaxRows = (size_t{1} << 31U) - 1;  // The routines number rows in 32 bits.
+
+// Sizes or offsets in a plain bundle, mailbox and folded parcel.
+struct FieldBytes {
+  size_t bundle;
+  size_t mailbox;
+  size_t folded;
+
+  void operator+=(const FieldBytes& more) {
+    *this = {bundle + more.bundle, mailbox + more.mailbox, folded + more.folded};
+  }
+};
 
 // The same for every server of a fleet: those with a client fewer pad.
 struct Plan {
@@ -35,13 +45,8 @@ struct Plan {
   size_t in_slots;
   size_t client_grants;
 
-  size_t share_rows;  // Dealt from one server to one server.
-  size_t dealt_rows;
-  size_t bucket_rows;  // Routed from one server to one server.
-  size_t routed_rows;
-  size_t home_rows;
-  size_t buffer_rows;
-  size_t column_items;  // 0 without an ID channel.
+  size_t sent_rows;  // The messages that one server's clients send in an epoch.
+  size_t home_rows;  // The slots that they have.
   unsigned slot_bits;
 
   size_t bundle_bytes;  // With the GCM tag, as is the next.
@@ -54,8 +59,9 @@ struct Plan {
   size_t max_client_frame_bytes;
 
   size_t state_bytes;
+  size_t durable_bytes;  // The start of the arena, which is sealed.
   size_t arena_bytes;
-  size_t memory_bytes;  // The arena and what the ciphers keep beside it.
+  size_t memory_bytes;  // The arena and what the ciphers and the schedule keep beside it.
 };
 
 // Null if the parameters are within their limits.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "enclave/row.hpp"
 #include "enclave/server.hpp"
 
 namespace teems {
@@ -14,26 +13,31 @@ constexpr size_t kPrefetchRows = 8;
 struct Binding {
   uint64_t incarnation;
   uint64_t epoch;
-  Stage round;
+  uint32_t round;
   uint16_t sender;
   uint16_t receiver;
 };
 
-size_t planes(const Round& round) { return round.source[1] == nullptr ? 1 : 2; }
+size_t planes(const Round& round) { return round.second_from.width == 0 ? 1 : 2; }
+Rows source(const Round& round, size_t plane) {
+  return plane == 0 ? round.from : round.second_from;
+}
+Rows target(const Round& round, size_t plane) { return plane == 0 ? round.to : round.second_to; }
 
 size_t frame_items(const Round& round) {
-  return (kMaxNoiseBytes - crypto::kTagBytes) / (round.item_bytes * planes(round));
+  return (kMaxNoiseBytes - crypto::kTagBytes) / (round.from.width * planes(round));
 }
 
 // What is left of one transfer, cut into frames.
 class Stream {
  public:
   Stream(const Server& server, size_t sender, size_t receiver, size_t items_done)
-      : transfer(server.round.transfer(server.plan, sender, receiver)),
-        binding{0, 0, server.stage, static_cast<uint16_t>(sender), static_cast<uint16_t>(receiver)},
+      : transfer(server.round->pattern(sender, receiver)),
+        binding{0, 0, server.round_number, static_cast<uint16_t>(sender),
+                static_cast<uint16_t>(receiver)},
         items_done_(items_done),
-        frame_items_(frame_items(server.round)),
-        item_bytes_(server.round.item_bytes * planes(server.round)) {
+        frame_items_(frame_items(*server.round)),
+        item_bytes_(server.round->from.width * planes(*server.round)) {
     if (server.stage != Stage::hello) {
       binding.incarnation = server.memory.restarts->present().id[0];
       binding.epoch = server.epoch();
@@ -58,7 +62,8 @@ class Stream {
     return bytes / (frame_items_ * item_bytes_ + Channel::kOverhead);
   }
   [[nodiscard]] FrameHeader header(size_t frame) const {
-    return frame_header(static_cast<Kind>(binding.round), plain_bytes(frame) + crypto::kTagBytes);
+    return frame_header(static_cast<Kind>(std::min(binding.round, 255U)),
+                        plain_bytes(frame) + crypto::kTagBytes);
   }
 
   Transfer transfer;
@@ -90,23 +95,24 @@ void copy_items(uint8_t* target, Stride to, const uint8_t* source, Stride from,
   };
   if (order == nullptr && to.step == 1 && from.step == 1) {
     std::memcpy(target, item(0), items * bytes);
-  } else if (bytes == 1) {
+  } else if (order == nullptr && bytes == 1) {
     copy_small<1>(target, to.step, item(0), from.step, items);
-  } else if (bytes == sizeof(SecretWord)) {
+  } else if (order == nullptr && bytes == sizeof(SecretWord)) {
     copy_small<sizeof(SecretWord)>(target, to.step, item(0), from.step, items);
   } else {
     for (size_t k = 0; k < items; k++) {
-      if (k + kPrefetchRows < items)
+      if (k + kPrefetchRows < items) {
         prefetch(item(k + kPrefetchRows), std::min<size_t>(bytes, 256));
+      }
       std::memcpy(target + k * to.step * bytes, item(k), bytes);
     }
   }
 }
 
-void note_routes(const Round& round, size_t first, size_t items) {
-  if (round.routes == nullptr) return;
-  for (size_t row = first; row < first + items; row++) {
-    round.routes[row] = load<SecretWord>(round.target[0] + row * round.item_bytes);
+void note_routes(const Round& round, Stride to, size_t items) {
+  if (round.routes.empty()) return;
+  for (size_t k = 0, row = to.first; k < items; k++, row += to.step) {
+    round.routes[row] = load<SecretWord>(row_at(round.to, row));
   }
 }
 
@@ -114,18 +120,18 @@ void note_routes(const Round& round, size_t first, size_t items) {
 // its own.
 void seal_frame(Server& server, const Channel& channel, const Stream& stream, size_t frame,
                 size_t thread, uint8_t* out) {
-  const Round& round = server.round;
+  const Round& round = *server.round;
   const Stride from = from_item(stream.transfer.from, stream.first_item(frame));
   const size_t items = stream.items(frame);
   const size_t bytes = stream.plain_bytes(frame);
   uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
   const uint8_t* plain = scratch;
-  if (planes(round) == 1 && from.step == 1 && round.order == nullptr) {
-    plain = round.source[0] + from.first * round.item_bytes;
+  if (planes(round) == 1 && from.step == 1 && round.order.empty()) {
+    plain = source(round, 0).data + from.first * round.from.width;
   } else {
     for (size_t plane = 0; plane < planes(round); plane++) {
-      copy_items(scratch, {plane * items}, round.source[plane], from, round.order, round.item_bytes,
-                 items);
+      copy_items(scratch, {plane * items}, source(round, plane).data, from, round.order.data(),
+                 round.from.width, items);
     }
   }
   server.suite(thread).seal(channel.session.send_key, crypto::transport_nonce(channel.sent + frame),
@@ -136,7 +142,7 @@ void seal_frame(Server& server, const Channel& channel, const Stream& stream, si
 
 bool open_frame(Server& server, const Channel& channel, const Stream& stream, size_t frame,
                 size_t thread, const uint8_t* in) {
-  const Round& round = server.round;
+  const Round& round = *server.round;
   const Stride to = from_item(stream.transfer.to, stream.first_item(frame));
   const size_t items = stream.items(frame);
   const size_t bytes = stream.plain_bytes(frame);
@@ -144,51 +150,73 @@ bool open_frame(Server& server, const Channel& channel, const Stream& stream, si
   uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
   std::memcpy(scratch, in + sizeof(FrameHeader), bytes + crypto::kTagBytes);
   const bool in_place = planes(round) == 1 && to.step == 1;
-  uint8_t* plain = in_place ? round.target[0] + to.first * round.item_bytes : scratch;
+  uint8_t* plain = in_place ? target(round, 0).data + to.first * round.from.width : scratch;
   if (!server.suite(thread).open(
           channel.session.receive_key, crypto::transport_nonce(channel.received + frame),
           bytes_of(stream.binding), {scratch, bytes}, plain, scratch + bytes)) {
     return false;
   }
   for (size_t plane = 0; !in_place && plane < planes(round); plane++) {
-    copy_items(round.target[plane], to, scratch, {plane * items}, nullptr, round.item_bytes, items);
+    copy_items(target(round, plane).data, to, scratch, {plane * items}, nullptr, round.from.width,
+               items);
   }
-  note_routes(round, to.first, items);
+  note_routes(round, to, items);
   return true;
 }
 
-Transfer nothing(const Plan& /*plan*/, size_t /*sender*/, size_t /*receiver*/) { return {}; }
+bool stays_below(size_t limit, Stride stride, size_t items) {
+  return items == 0 || (std::max({items, stride.first, stride.step}) <= kMaxRows &&
+                        from_item(stride, items - 1).first < limit);
+}
 
 }  // namespace
 
-void begin_round(Server& server, Stage stage, const Round& round) {
+bool is_within_bounds(const Server& server, const Round& round) {
+  const size_t last = planes(round) - 1;
+  const size_t sources = round.order.empty() ? std::min(round.from.count, source(round, last).count)
+                                             : round.order.size();
+  const size_t targets = std::min({round.to.count, target(round, last).count,
+                                   round.routes.empty() ? kMaxRows : round.routes.size()});
+  bool within = true;
+  for (size_t peer = 0; peer < server.params.servers; peer++) {
+    const Transfer out = round.pattern(server.index, peer);
+    const Transfer in = round.pattern(peer, server.index);
+    within &= stays_below(sources, out.from, out.items) && stays_below(targets, in.to, in.items);
+  }
+  return within;
+}
+
+void begin_own_round(Server& server, Stage stage, Round round) {
+  server.own_round = std::move(round);
+  begin_round(server, stage, static_cast<uint32_t>(stage), server.own_round);
+}
+
+void begin_round(Server& server, Stage stage, uint32_t number, const Round& round) {
   server.stage = stage;
-  server.round = round;
-  if (round.transfer == nullptr) server.round.transfer = nothing;
+  server.round = &round;
+  server.round_number = number;
   for (PeerLink& peer : server.memory.peers) peer.items_sent = peer.items_received = 0;
 
-  const Transfer own = server.round.transfer(server.plan, server.index, server.index);
+  const Transfer own = round.pattern(server.index, server.index);
   server.workers.for_ranges(
       own.items, 4 * frame_items(round), [&](size_t begin, size_t end, size_t) {
         const Stride to = from_item(own.to, begin);
         for (size_t plane = 0; plane < planes(round); plane++) {
-          copy_items(round.target[plane], to, round.source[plane], from_item(own.from, begin),
-                     round.order, round.item_bytes, end - begin);
+          copy_items(target(round, plane).data, to, source(round, plane).data,
+                     from_item(own.from, begin), round.order.data(), round.from.width, end - begin);
         }
-        note_routes(round, to.first, end - begin);
+        note_routes(round, to, end - begin);
       });
 }
 
 bool owes_us(const Server& server, size_t peer) {
   return is_round(server.stage) && peer != server.index &&
-         server.memory.peers[peer].items_received <
-             server.round.transfer(server.plan, peer, server.index).items;
+         server.memory.peers[peer].items_received < server.round->pattern(peer, server.index).items;
 }
 
 bool is_owed(const Server& server, size_t peer) {
   return is_round(server.stage) && peer != server.index &&
-         server.memory.peers[peer].items_sent <
-             server.round.transfer(server.plan, server.index, peer).items;
+         server.memory.peers[peer].items_sent < server.round->pattern(server.index, peer).items;
 }
 
 Status feed_round(Server& server, size_t peer, ConstBytes in, size_t& consumed) {

@@ -2,9 +2,6 @@
 
 namespace teems {
 
-// The oblivious routines number rows in 32 bits.
-constexpr size_t kMaxRows = size_t{1} << 31U;
-
 Server::Server(Platform& platform, EnclaveWorkers& workers, const Config& config)
     : platform(platform), workers(workers), config(config) {}
 
@@ -13,11 +10,9 @@ Server::~Server() {
 }
 
 Status Server::start() {
-  if (plan.buffer_rows >= kMaxRows) return Status::no_memory;
   block = platform.allocate(plan.arena_bytes);
   if (block == nullptr) return Status::no_memory;
-  Arena arena(block);
-  memory = lay_out(plan, arena);
+  memory = lay_out(schedule.emplace(plan, block), channels);
 
   for (size_t thread = 0; thread < params.threads; thread++) {
     suites.push_back(platform.make_suite(config));
@@ -25,9 +20,6 @@ Status Server::start() {
   }
   workers.set_threads(params.threads);
   machine = {static_cast<oblivious::Simd>(config.simd), &workers, memory.scratch};
-  if (params.engine == Engine::waksman) {
-    waksman = std::make_unique<oblivious::Waksman>(plan.dealt_rows, memory.waksman);
-  }
 
   crypto::Key seed;
   if (!platform.entropy(seed)) return Status::platform_failed;

@@ -1,10 +1,11 @@
-// The state of an opened enclave, which the steps of the protocol share.
+// The state of an opened enclave, which its own files share. Channels and engines never see it.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "crypto/generator.hpp"
-#include "enclave/memory.hpp"
+#include "enclave/channel.hpp"
 #include "enclave/platform.hpp"
 #include "enclave/round.hpp"
 
@@ -25,12 +26,7 @@ struct Server {
   [[nodiscard]] uint32_t id_of(size_t local) const {
     return static_cast<uint32_t>(local * params.servers + index);
   }
-  [[nodiscard]] uint8_t* row(size_t buffer, size_t number) const {
-    return memory.rows[buffer].data() + number * params.msg_size;
-  }
-  [[nodiscard]] oblivious::Rows rows(size_t buffer, size_t count) const {
-    return {row(buffer, 0), count, params.msg_size};
-  }
+  [[nodiscard]] Context context() { return {plan, index, epoch(), machine, random(), gave_up}; }
 
   Platform& platform;
   EnclaveWorkers& workers;
@@ -42,9 +38,10 @@ struct Server {
 
   uint8_t* block = nullptr;
   Memory memory{};
+  std::optional<Schedule> schedule;
+  ChannelStates channels;
   std::vector<std::unique_ptr<crypto::Suite>> suites;
   std::unique_ptr<crypto::Generator> generator;
-  std::unique_ptr<oblivious::Waksman> waksman;
   oblivious::Machine machine{};
   crypto::Identity identity{};
 
@@ -52,11 +49,15 @@ struct Server {
   uint64_t storage_serial = 0;
 
   Stage stage = Stage::unpinned;
-  Round round{};
+  size_t next_action = 0;  // In the schedule, as is the next.
+  size_t step = 0;
+  bool gave_up = false;
+  const Round* round = nullptr;
+  uint32_t round_number = 0;
+  Round own_round;  // One that is not in the schedule.
   bool restored = false;
   size_t enrolled = 0;
   size_t bundles = 0;
-  size_t mail_buffer = 0;  // Which of the row buffers holds the mailboxes.
 };
 
 }  // namespace teems

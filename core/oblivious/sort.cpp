@@ -121,6 +121,7 @@ void replay(const Machine& machine, const Tape& tape, Rows rows) {
 }
 
 void rewind(const Machine& machine, const Tape& tape, Rows rows) {
+  if (rows.width == 1) return rewind(machine, tape, Bytes(rows.data, rows.count));
   follow(machine, tape, rows, Order::root_first);
 }
 

@@ -34,6 +34,8 @@ const char* describe(Status status) {
       return "the servers did not all start from the same sealed state";
     case Status::aborted:
       return "the enclave has aborted its epoch and must be started again";
+    case Status::bad_round:
+      return "the engine's pattern for a round reaches outside the rows that it names";
   }
   return "the enclave returned an unknown status";
 }

@@ -7,6 +7,7 @@ namespace teems::swarm {
 ScriptedClients::ScriptedClients(Script& script, uint32_t home)
     : script_(&script),
       params_(&script.plan.params),
+      layout_(*params_),
       home_(home),
       expected_(params_->msg_size),
       blank_(params_->msg_size) {}
@@ -26,15 +27,14 @@ void ScriptedClients::request_grant(uint32_t client, Bytes bundle) const {
   if (holder == kNobody) return;
   const uint64_t phase = (script_->setup_epochs + 1 + script_->pairing) % params_->token_cycle;
   store(bundle.data(),
-        Control{0, (holder + 1) | (uint64_t{script_->granting_slot} << 32U) | (phase << 40U),
-                script_->tags[holder], kLow48});
+        control_for({{holder, script_->tags[holder]}, script_->granting_slot, phase, kLow48}));
 }
 
 void ScriptedClients::write_message(Port sender, uint32_t receiver, uint8_t* message) {
   const size_t length = script_->traffic.write_body(
       script_->epoch, sender,
       {message + sizeof(MessageHeader), params_->msg_size - sizeof(MessageHeader)});
-  store(message, MessageHeader{(receiver + 1) | (length << 32U), script_->tags[receiver]});
+  store(message, message_header({receiver, script_->tags[receiver]}, length));
   tally.sent++;
 }
 
@@ -44,25 +44,24 @@ void ScriptedClients::write_bundle(size_t offset, Bytes bundle) {
     request_grant(client, bundle);
     return;
   }
-  uint8_t* tokens = bundle.data() + sizeof(Control);
-  uint8_t* message = tokens + params_->token_out * sizeof(Token);
-  for (uint32_t slot = 0; slot < params_->token_out; slot++, message += params_->msg_size) {
+  for (uint32_t slot = 0; slot < params_->token_out; slot++) {
     const Port to =
         script_->pairings[script_->pairing].receiver_of[size_t{client} * params_->token_out + slot];
     if (to.client == kNobody) continue;
-    store(tokens + slot * sizeof(Token), script_->tokens[script_->token_index(to)]);
-    write_message({client, slot}, to.client, message);
+    store(&bundle[layout_.token(slot)], script_->tokens[script_->token_index(to)]);
+    write_message({client, slot}, to.client, &bundle[layout_.sent(slot)]);
   }
-  for (uint32_t slot = 0; slot < params_->id_out; slot++, message += params_->msg_size) {
+  for (uint32_t slot = 0; slot < params_->id_out; slot++) {
     const uint32_t to = script_->id_receivers[size_t{client} * params_->id_out + slot];
-    if (to != kNobody) write_message({client, params_->token_out + slot}, to, message);
+    if (to == kNobody) continue;
+    write_message({client, params_->token_out + slot}, to, &bundle[layout_.sent_by_id(slot)]);
   }
 }
 
 bool ScriptedClients::is_from(Port sender, const uint8_t* message) {
   const size_t length = script_->traffic.write_body(
       script_->epoch, sender, Bytes(expected_).subspan(sizeof(MessageHeader)));
-  store(expected_.data(), MessageHeader{(sender.client + 1) | (length << 32U), 0});
+  store(expected_.data(), message_header({sender.client, 0}, length));
   return std::equal(expected_.begin(), expected_.end(), message);
 }
 
@@ -126,10 +125,9 @@ void ScriptedClients::check_id_mail(uint32_t client, const uint8_t* messages) {
 
 void ScriptedClients::read_mailbox(size_t offset, ConstBytes mailbox) {
   const uint32_t client = id_of(offset);
-  const uint8_t* messages = mailbox.data() + sizeof(Notice);
   check_notice(client, load<Notice>(mailbox.data()));
-  check_token_mail(client, messages);
-  check_id_mail(client, messages + size_t{params_->token_in} * params_->msg_size);
+  check_token_mail(client, mailbox.data() + layout_.received(0));
+  check_id_mail(client, mailbox.data() + layout_.received_by_id(0));
 }
 
 }  // namespace teems::swarm

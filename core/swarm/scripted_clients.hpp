@@ -1,6 +1,7 @@
 // One home server's clients, who follow the script and check every mailbox against it.
 #pragma once
 
+#include "enclave/mail_layout.hpp"
 #include "swarm/client_group.hpp"
 #include "swarm/script.hpp"
 
@@ -36,6 +37,7 @@ class ScriptedClients final : public Correspondent {
 
   Script* script_;
   const Params* params_;
+  MailLayout layout_;
   uint32_t home_;
   std::vector<uint8_t> expected_;
   std::vector<uint8_t> blank_;

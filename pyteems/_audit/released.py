@@ -7,7 +7,11 @@ from typing import NamedTuple
 from pyteems._audit.driver import SOURCES, TRUSTED_FOLDERS
 from pyteems._audit.verdicts import demand
 
-_DEFINITIONS = ("core/oblivious/secret.hpp", "core/oblivious/taint.cpp")
+_DEFINITIONS = (
+    *("core/oblivious/secret.hpp", "core/oblivious/taint.cpp"),
+    # These two hand the marks on to an engine's library.
+    *("core/platform/engine_entry.hpp", "core/platform/engine_loader.cpp"),
+)
 _COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 # From a way out of secrecy to the first string, if that ends a call within the statement.
 _RELEASE = re.compile(r'\b(declassify|mark_public)\b(?:[^";]*,\s*((?:"[^"]*"\s*)+)\))?')

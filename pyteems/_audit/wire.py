@@ -16,6 +16,7 @@ from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec
 from pyteems._formats import wire
 from pyteems._formats.params import Params, encode
+from pyteems._formats.schedule import rounds_of
 
 _FLEET = Params(clients=700, servers=3, id_out=2)  # Each link needs several frames in an epoch.
 _EPOCHS = 3  # With those that grant tokens, so that granting is compared with silence too.
@@ -33,7 +34,7 @@ def check(engine: str) -> str:
     links = params.servers * (params.servers + 1)
     demand(len(view) == links, f"the proxy saw {len(view)} of {links} one-way links")
     kinds = {kind for frames in view.values() for kind, _ in frames}
-    due = {wire.Kind.bundles, wire.Kind.mailboxes, _core.Stage.route.value}
+    due = {wire.Kind.bundles, wire.Kind.mailboxes, rounds_of(params)[-1].number}
     demand(due <= kinds, "the proxy saw no whole epoch")
     return (
         f"{sum(map(len, view.values()))} frames on {links} one-way links were alike for "

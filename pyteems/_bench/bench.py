@@ -8,7 +8,7 @@ from pyteems._backend import check_backend
 from pyteems._bench.cases import Case, Figures
 from pyteems._bench.targets import ID, TOKEN, Figure, S, Target, further_targets, main_targets
 from pyteems._errors import InputError
-from pyteems._fleet.measured_server import STEPS
+from pyteems._formats.schedule import STEPS
 
 FULL_LOG_ROWS = 20
 _ROW_BYTES = 256

@@ -17,6 +17,7 @@ _COMMANDS = {
     "repro": ("repro", "Reproduce the paper's Figures 7 and 8."),
     "plot": ("plot", "Draw figures from results."),
     "compare": ("compare", "Give the ratios between two sets of results."),
+    "engine": ("engine", "List the engines, or start one of your own."),
     "enclave": ("enclave", "Describe the signed enclaves of this build."),
     "probe": ("probe", "Report what this machine offers, and what fits."),
     "bench": ("bench", "Measure the speed beside a textbook sort."),

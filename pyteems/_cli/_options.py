@@ -36,6 +36,7 @@ backend_option = click.option(
 )
 
 
+ENGINE_HELP = "A name from `teems engine list`, or a C++ file."
 HOSTS_HELP = "SSH names such as a,b,c, or a TOML file that lists them."
 _PLACEMENT_OPTIONS = [
     click.option("--hosts", metavar="HOSTS", help=f"Run over SSH. {HOSTS_HELP}"),

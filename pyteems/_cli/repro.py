@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from pyteems._cli import _study_options as shared
-from pyteems._cli._options import backend_option, placement_options
-from pyteems._formats.params import ENGINES
+from pyteems._cli._options import ENGINE_HELP, backend_option, placement_options
 from pyteems._study.results import check_bandwidth
 from pyteems._study.tables import paper_tables
 
@@ -25,10 +24,10 @@ from pyteems._study.tables import paper_tables
 @click.option("--quick", is_flag=True, help="Both figures at small sizes, on any machine.")
 @click.option(
     "--engine",
-    type=click.Choice(ENGINES, case_sensitive=False),
+    metavar="ENGINE",
     default="waksman",
     show_default=True,
-    help="waksman precomputes, as the paper does.",
+    help=f"{ENGINE_HELP} waksman precomputes, as the paper does.",
 )
 @click.option(
     "--overload-cores",

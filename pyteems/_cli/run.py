@@ -9,6 +9,7 @@ import click
 
 from pyteems import _core
 from pyteems._cli._options import (
+    ENGINE_HELP,
     NUMBER,
     Command,
     backend_option,
@@ -18,7 +19,7 @@ from pyteems._cli._options import (
 from pyteems._cli._progress import shown_progress
 from pyteems._fleet.report import describe
 from pyteems._fleet.spec import RunSpec
-from pyteems._formats.params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS
 
 
 def _number(flag: str, default: int, text: str) -> Callable[[Command], Command]:
@@ -39,7 +40,7 @@ def _choice(
 @_number("--msg-size", 256, "B, the bytes in a message, with its header.")
 @_number("--epochs", 3, "E, the measured epochs.")
 @_choice("--channel", CHANNELS, "both", "Sets the other channel's slots to 0.")
-@_choice("--engine", ENGINES, "direct", "How rows are moved obliviously.")
+@click.option("--engine", default="direct", show_default=True, metavar="ENGINE", help=ENGINE_HELP)
 @_choice("--traffic", _core.TRAFFIC, "uniform", "Who writes to whom.")
 @_number("--seed", 0, "Fixes the traffic, never a key.")
 @_number("--token-out", 1, "Token messages that a client sends each epoch.")

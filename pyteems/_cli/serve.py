@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
+from pyteems import _engines
 from pyteems._backend import BACKENDS
 from pyteems._cli import printable
 from pyteems._cli._options import NUMBER, Command, launcher_from, placement_options
 from pyteems._errors import InputError
 from pyteems._fleet.local import LocalLauncher
-from pyteems._formats.params import ENGINES
 from pyteems._service.folder import Folder
 from pyteems._service.service import serve
 from pyteems._service.settings import DEFAULT_EPOCH_MS, DEFAULT_PARAMS
@@ -67,7 +67,7 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 @_parameter("id_out", "Contact requests that a user sends each epoch.")
 @_parameter("id_in", "Contact requests that a user receives each epoch.")
 @_parameter("backlog", "Messages from each contact that can wait.")
-@click.option("--engine", type=click.Choice(ENGINES), help="[default: direct]")
+@click.option("--engine", type=_engines.for_service, metavar="NAME", help="[default: direct]")
 def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
     """Create the fleet in a folder, or reopen it, and run epochs until stopped.
 

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from pyteems._cli import _study_options as shared
-from pyteems._cli._options import Command, backend_option, placement_options
+from pyteems._cli._options import ENGINE_HELP, Command, backend_option, placement_options
 from pyteems._study import sweeping
 from pyteems._study.axes import WORDS
 from pyteems._study.columns import LETTERS
@@ -18,6 +18,7 @@ def _parameter_options(command: Command) -> Command:
     for name in reversed(PARAMETERS):
         if name != "backend":
             meaning = f"{LETTERS[name]} in the results." if name in LETTERS else "As in teems run."
+            meaning = ENGINE_HELP if name == "engine" else meaning
             command = click.option(
                 f"--{name.replace('_', '-')}",
                 metavar="LIST",

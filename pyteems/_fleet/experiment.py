@@ -3,10 +3,11 @@
 import secrets
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from pyteems import _engines
+from pyteems._backend import check_engine
 from pyteems._errors import TeemsError
 from pyteems._fleet.fleet import Fleet, launch
 from pyteems._fleet.launcher import Launcher
@@ -14,6 +15,7 @@ from pyteems._fleet.local import LocalLauncher
 from pyteems._fleet.messages import Message
 from pyteems._fleet.placement import place
 from pyteems._fleet.records import Record, RunResult
+from pyteems._fleet.server_start import ServerStart, params_to_message
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec, host_bytes
 from pyteems._formats.params import clients_on, plan_of
 from pyteems._formats.wire import invitation
@@ -34,6 +36,7 @@ def run_experiment(
     delivery raises TeemsError, as does a process or host that fails.
     """
     plan_of(spec.effective)  # Refuses impossible sizes before any host is contacted.
+    check_engine(spec.params.engine, spec.backend)
     with launch(launcher or LocalLauncher(), log_dir) as fleet:
         return _Experiment(spec, fleet, progress or (lambda what, done, total: None)).run()
 
@@ -85,22 +88,21 @@ class _Experiment:
             network="real" if len(set(self._placement.sites)) > 1 else "loopback",
             cores_shared=self._placement.cores_shared,
             size_class="+".join(sorted({server["size_class"] for server in listening})) or None,
+            oblivious=_engines.find(self._params.engine).oblivious,
         )
 
     def _start_servers(self) -> list[Message]:
         for server, site in enumerate(self._placement.sites):
             host = self._sites[site].host
+            start = ServerStart(
+                self._params, server, self._spec.backend, self._door_key, host.address, host.ports
+            )
             self._fleet.spawn(
                 self._servers[server],
                 site,
                 "pyteems._fleet.measured_server:run",
                 self._placement.cpus[server],
-                params=asdict(self._params),
-                server=server,
-                backend=self._spec.backend,
-                door_key=self._door_key.hex(),
-                address=host.address,
-                ports=host.ports and [host.ports.start, host.ports.stop],
+                start=start.to_message(),
             )
         listening = self._fleet.gather(self._servers, "listening")
         addresses = [server["address"] for server in listening]
@@ -127,7 +129,7 @@ class _Experiment:
                     number,
                     "pyteems._fleet.swarm:run",
                     site.allowed_cpus,
-                    params=asdict(self._params),
+                    params=params_to_message(self._params),
                     keys=_keys(listening),
                     homes=homes,
                     traffic=self._spec.traffic,

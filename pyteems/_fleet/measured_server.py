@@ -2,71 +2,85 @@
 
 import resource
 import time
+from collections import Counter
 
 from pyteems import _core
-from pyteems._backend import crypto_of, open_enclave, size_class_name
+from pyteems._backend import crypto_of, size_class_name
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
+from pyteems._fleet.server_start import ServerStart, round_status
 from pyteems._formats.params import Params, clients_on
+from pyteems._formats.schedule import STEPS, rounds_of, steps_of
 from pyteems._host.server import Server
-from pyteems._host.sockets import listen
-
-STEPS = ("ingest", "admit", "deal", "route", "store", "release", "precompute")
 
 
 class _Meter:
-    """Divides the process's CPU time among the steps and rounds of one cycle."""
+    """Divides the process's CPU time among the steps and rounds of a cycle."""
 
-    def __init__(self, enclave: _core.Enclave) -> None:
-        self.steps = dict.fromkeys(STEPS, 0.0)
-        self.path: dict[str, float] = {}
+    def __init__(self, enclave: _core.Enclave, params: Params) -> None:
         self._enclave = enclave
-        self._cpu, self._hidden = time.process_time(), enclave.hidden_cpu_seconds()
+        self._step_names = steps_of(params)
+        rounds = rounds_of(params)
+        uses = Counter(["release", *(each.name for each in rounds)])
+        self._round_names = {
+            number: name if uses[name] == 1 else f"{name}.{number}" for name, _, number in rounds
+        }
+        self.precomputes = "precompute" in self._step_names
 
-    def lap(self, step: str, on_path: str | None = None) -> None:
+    def start(self) -> None:
+        self.steps = dict.fromkeys((*STEPS, *self._step_names), 0.0)
+        self.path: dict[str, float] = {}
+        self._since_barrier = 0.0
+        self._cpu, self._hidden = time.process_time(), self._enclave.hidden_cpu_seconds()
+
+    def lap(self, step: str) -> float:
+        """Returns the part of the time that lay on the critical path."""
         cpu, hidden = time.process_time(), self._enclave.hidden_cpu_seconds()
-        self.steps[step] += cpu - self._cpu
-        if on_path:
-            critical = max(0.0, cpu - self._cpu - (hidden - self._hidden))
-            self.path[on_path] = self.path.get(on_path, 0.0) + critical
+        spent, overlapped = cpu - self._cpu, hidden - self._hidden
+        self.steps[step] += spent
         self._cpu, self._hidden = cpu, hidden
+        return max(0.0, spent - overlapped)
 
-    def lap_round(self, stage: _core.Stage) -> None:
-        self.lap(stage.name if stage.name in STEPS else "admit", on_path=stage.name)
+    def lap_work(self) -> None:
+        """After a call of `work`, and the round that it began, if any."""
+        progress = self._enclave.progress()
+        self._since_barrier += self.lap(self._step_names[progress.step])
+        if progress.round:
+            self.path[self._round_names[progress.round]] = self._since_barrier
+            self._since_barrier = 0.0
+
+    def lap_release(self) -> None:
+        self.path["release"] = self._since_barrier + self.lap("release")
 
 
 async def run(controller: Controller, settings: Message) -> None:
-    params, number = Params(**settings["params"]), settings["server"]
-    listener = listen(settings["address"], settings["ports"] and range(*settings["ports"]))
+    start = ServerStart.from_message(settings["start"])
+    listener = start.listen()
     address = listener.getsockname()[:2]
-    door_key = bytes.fromhex(settings["door_key"])
-    enclave = open_enclave(params, number, door_key, backend=settings["backend"])
-    log(f"listening on {address[0]} port {address[1]}, with the {settings['backend']} backend")
-    key = enclave.report()[0].hex()
+    enclave = start.open_enclave()
+    log(f"listening on {address[0]} port {address[1]}, with the {start.backend} backend")
     controller.tell(
         "listening",
         address=address,
-        key=key,
+        key=enclave.report()[0].hex(),
         simd=_core.simd(),
-        crypto=crypto_of(settings["backend"]),
-        size_class=size_class_name(params, settings["backend"]),
+        crypto=crypto_of(start.backend),
+        size_class=size_class_name(start.params, start.backend),
     )
 
-    fleet = await controller.order()
-    enclave.pin(bytes.fromhex(fleet["keys"]))
-    server = Server(enclave, params, number, listener)
-    controller.status = lambda: _status(server)
-    await server.link_up(fleet["addresses"])
-    await server.advance()
-    controller.tell("linked")
+    def watch(server: Server) -> None:
+        controller.status = lambda: round_status(server)
+
+    server = await start.link(controller, enclave, listener, watch)
+    meter = _Meter(enclave, start.params)
     while True:
-        record = await _cycle(controller, server, params, clients_on(params, number))
+        record = await _cycle(controller, server, meter, clients_on(start.params, start.number))
         controller.tell("measured", record=record)
 
 
-async def _cycle(controller: Controller, server: Server, params: Params, clients: int) -> Message:
-    enclave = server.enclave
-    meter, sent_before = _Meter(enclave), server.sent_to_peers_bytes
+async def _cycle(controller: Controller, server: Server, meter: _Meter, clients: int) -> Message:
+    enclave, sent_before = server.enclave, server.sent_to_peers_bytes
+    meter.start()
     await server.wait_until(lambda: enclave.progress().bundles == clients)
     controller.tell("ingested")
     # The epoch starts when the order reaches the host, however long this process awaits a core.
@@ -74,12 +88,12 @@ async def _cycle(controller: Controller, server: Server, params: Params, clients
     meter.lap("ingest")
 
     enclave.close_batch()
-    await server.advance(meter.lap_round)
-    meter.lap("store", on_path="release")  # No barrier parts it from the release.
+    await server.advance(meter.lap_work)
+    meter.lap_work()
     server.release()
     await server.wait_until(server.released)
     epoch_seconds = time.monotonic() - closed_at
-    meter.lap("release", on_path="release")
+    meter.lap_release()
     controller.tell("released")
 
     await controller.order()
@@ -89,15 +103,10 @@ async def _cycle(controller: Controller, server: Server, params: Params, clients
     meter.lap("precompute")
     return {
         "epoch": epoch_seconds,
-        "wn": precompute_seconds if params.engine == "waksman" else 0.0,
+        "wn": precompute_seconds if meter.precomputes else 0.0,
         "bytes": server.sent_to_peers_bytes - sent_before,
         "cpu": sum(meter.steps.values()),
         "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
         "steps": meter.steps,
         "path": meter.path,
     }
-
-
-def _status(server: Server) -> tuple[int, str | None]:
-    progress = server.enclave.progress()
-    return server.events, f"server-{progress.first_awaited}" if progress.awaited else None

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from pyteems import _engines
 from pyteems._fleet.spec import RunSpec
 
 CSV_FIELDS = (
@@ -46,6 +47,7 @@ class RunResult:
     network: str  # "loopback" for one host, otherwise "real".
     cores_shared: bool
     size_class: str | None = None  # Of an SGX backend, as in TEEMS_SGX_LADDER.
+    oblivious: bool = True  # False if the engine says that it hides nothing.
 
     def summary(self) -> dict[str, Any]:
         """What `teems run --json` prints. It starts with CSV_FIELDS."""
@@ -72,11 +74,22 @@ class RunResult:
             "crypto": self.crypto,
             "attestation": "skipped",  # The simulated clients trust the keys that servers report.
             "channel": self.spec.channel,
-            "engine": params.engine,
+            "engine": _engines.name_of(params.engine),
             "traffic": self.spec.traffic,
             "network": self.network,
             "cores_shared": self.cores_shared,
+            "engine_sha256": _engines.sha256_of(params.engine) or None,
+            "oblivious": self.oblivious,
+            **{f"step_{step}": seconds for step, seconds in self.step_seconds().items()},
         }
+
+    def step_seconds(self) -> dict[str, float]:
+        """The CPU time of each step in one epoch, over all servers."""
+        totals: dict[str, float] = defaultdict(float)
+        for record in self.records:
+            for step, seconds in record.steps.items():
+                totals[step] += seconds / self.spec.epochs
+        return dict(totals)
 
     def _pooled(self, measure: str) -> dict[str, float]:
         values = [getattr(record, measure) for record in self.records]

@@ -27,13 +27,18 @@ def describe(result: RunResult) -> str:
         "Projected": f"{figures['projected_mean']:.3f} s with a core for each thread (a model)",
         "Precompute": spread("wn"),
         "CPU": f"{figures['cpu_mean']:.3f} s an epoch, over all servers",
+        "Steps": ", ".join(f"{step} {time:.3f}" for step, time in result.step_seconds().items()),
         "Sent": f"at most {format_bytes(figures['bytes_max'])} an epoch by a server to the others",
         "Memory": f"{format_bytes(figures['peak_rss_bytes'])} at the peak, over all servers",
     }
     if not result.cores_shared:
         del lines["Projected"]
-    if figures["engine"] != "waksman":
+    if not figures["wn_max"]:
         del lines["Precompute"]
+    if figures["engine_sha256"]:
+        lines["Source"] = "{engine} had the SHA-256 {engine_sha256}".format_map(figures)
+    if not result.oblivious:
+        lines["INSECURE"] = "this engine hides nothing: it shows who writes to whom"
     return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
 
 

@@ -11,6 +11,7 @@ from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
+from pyteems._fleet.server_start import params_from_message
 from pyteems._formats.params import Params, clients_on, encode, plan_of
 from pyteems._host.errors import LinkLostError
 from pyteems._host.reactor import CHUNK_BYTES
@@ -76,7 +77,7 @@ class _HomeLink:
 
 
 async def run(controller: Controller, settings: Message) -> None:
-    params = Params(**settings["params"])
+    params = params_from_message(settings["params"])
     invitations = {home["server"]: bytes.fromhex(home["invitation"]) for home in settings["homes"]}
     swarm = _core.Swarm(
         encode(params),

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from pyteems import _engines
 from pyteems._errors import InputError
 from pyteems._formats.params import Params, encode, whole_number
 from pyteems._formats.text import read_text
@@ -112,7 +113,7 @@ def _read_params(table: dict[str, Any]) -> Params:
         raise InputError(
             f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}"
         )
-    table["engine"] = _field(table, "engine", str).lower()
+    table["engine"] = _engines.for_service(_field(table, "engine", str))
     return Params(**table)
 
 

@@ -3,12 +3,10 @@
 import operator
 import struct
 from dataclasses import astuple, dataclass, replace
-from typing import Literal
 
-from pyteems import _core
+from pyteems import _core, _engines
 from pyteems._errors import InputError
 
-ENGINES = ("direct", "waksman")
 CHANNELS = ("id", "token", "both")
 HEADER_BYTES = 16
 _VERSION = 1
@@ -28,16 +26,26 @@ _LIMITS = {
 
 def whole_number(name: str, value: int, low: int, high: int) -> int:
     """Returns the value as a plain int, numpy's included, if it lies in low … high."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:
+        # numpy 1 gives its booleans an index too.
+        number = None if type(value).__name__ in ("bool", "bool_") else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
         raise InputError(f"{name} must be a whole number, not {value!r}")
-    if not low <= value <= high:
-        raise InputError(f"{name} must be from {low} to {high}, not {value}")
-    return operator.index(value)
+    if not low <= number <= high:
+        shown = number if number.bit_length() < 256 else "a number of that size"
+        raise InputError(f"{name} must be from {low} to {high}, not {shown}")
+    return number
 
 
 @dataclass(frozen=True)
 class Params:
-    """What everyone knows about a fleet. docs/protocol.md gives the meanings and limits."""
+    """What everyone knows about a fleet. docs/protocol.md gives the meanings and limits.
+
+    `engine` is a name from `teems engine list`, or the path of a C++ file. A file is read at once,
+    and becomes `mine.cpp@<its SHA-256>`, so that later edits do not change these parameters.
+    """
 
     clients: int
     servers: int
@@ -48,7 +56,7 @@ class Params:
     id_out: int = 1
     id_in: int = 1
     token_cycle: int = 1
-    engine: Literal["direct", "waksman"] = "direct"
+    engine: str = "direct"
     backlog: int = 0
 
     def __post_init__(self) -> None:
@@ -56,8 +64,7 @@ class Params:
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
         if self.msg_size % 16:
             raise InputError(f"msg_size must be a multiple of 16, not {self.msg_size}")
-        if self.engine not in ENGINES:
-            raise InputError(f"engine must be direct or waksman, not {self.engine!r}")
+        object.__setattr__(self, "engine", _engines.pin(self.engine))
 
     @property
     def max_body(self) -> int:
@@ -66,9 +73,9 @@ class Params:
 
 
 def encode(params: Params) -> bytes:
-    """The form that enclaves read and that the manifest's hash covers."""
+    """The form that enclaves read and that the manifest's hash covers. Loads the engine."""
     *numbers, engine, backlog = astuple(params)
-    return struct.pack("<12I", _VERSION, *numbers, ENGINES.index(engine), backlog)
+    return struct.pack("<12I", _VERSION, *numbers, _engines.find(engine).number, backlog)
 
 
 def plan_of(params: Params) -> _core.Plan:

@@ -8,6 +8,7 @@ VERSION = 1
 ANY_ID = 0xFFFFFFFF
 GCM_TAG_BYTES = 16
 TOKEN_BYTES = 32
+LAST_KIND = 255  # Of the frames of every round from this number on.
 
 FRAME = struct.Struct("<BBHI")  # version, kind, server, length
 BATCH = struct.Struct("<QII")  # epoch, offset, count
@@ -21,7 +22,7 @@ PARCEL = struct.Struct("<IIQQQQQ")  # client, folded, incarnation, serial, first
 
 
 class Kind(enum.IntEnum):
-    """What a frame holds. The rounds between servers take their numbers from `_core.Stage`."""
+    """What a frame holds. The rounds between servers have numbers from 16 up."""
 
     handshake = 1
     control = 2

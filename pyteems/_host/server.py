@@ -79,9 +79,7 @@ class Server:
         others = range(self._number + 1, self._number + self._servers)
         self._send_order = [self._peers[peer % self._servers] for peer in others]
 
-    async def advance(
-        self, after_round: Callable[[_core.Stage], None] = lambda stage: None
-    ) -> _core.Stage:
+    async def advance(self, after_round: Callable[[], None] = lambda: None) -> _core.Stage:
         """Computes and exchanges rounds up to the next stage that is none, and returns it."""
         while (stage := self.enclave.work()).value >= _FIRST_ROUND:
             for link in self._send_order:
@@ -89,7 +87,7 @@ class Server:
             for link in self._reactor.holding.intersection(self._send_order):
                 link.offer_held()
             await self.wait_until(self._round_is_over)
-            after_round(stage)
+            after_round()
         if stage == _core.Stage.ingest:
             for link in list(self._reactor.holding):
                 if not link.closed:

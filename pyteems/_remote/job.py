@@ -18,6 +18,7 @@ from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 from submitit.helpers import clean_env
 
+from pyteems import _engines
 from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.fleet import forwarded_variables
 from pyteems._fleet.local import search_path
@@ -116,6 +117,7 @@ class Job:
         # In the script, since SBATCH_EXPORT may keep the environment from the job.
         settings = {"PYTHONPATH": search_path(), **forwarded_variables()}
         python = ["exec", "env", *map("=".join, settings.items()), sys.executable, "-P"]
+        engine = _engines.portable_library(spec.params.engine) if spec else ""
         kept = _kept_variables(flags)
         try:
             executor = SlurmExecutor(self.folder, python=shlex.join(python))
@@ -135,7 +137,7 @@ class Job:
             # submitit prints what it also raises.
             with clean_env(), redirect_stderr(io.StringIO()):
                 os.environ.update(kept)
-                self.number = executor.submit(work, self.folder, spec).job_id
+                self.number = executor.submit(work, self.folder, spec, engine).job_id
         except (FailedJobError, FailedSubmissionError, RuntimeError, OSError) as error:
             self.discard()
             lines = str(error).replace("sbatch: error: ", "").splitlines()

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pyteems import _engines
 from pyteems._errors import TeemsError
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.machine import this_machine
@@ -17,8 +18,8 @@ FORMAT = 1
 ANSWER_FILE = "answer.json"
 
 
-def work(folder: Path, spec: RunSpec | None) -> None:
-    """Runs the experiment. Without one, describes the node."""
+def work(folder: Path, spec: RunSpec | None, engine: str = "") -> None:
+    """Runs the experiment, whose compiled `engine` comes along. Without one, describes the node."""
     # submitit ignores it, so a cancelled job would hold its nodes until Slurm kills it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     answer: dict[str, Any]
@@ -26,6 +27,7 @@ def work(folder: Path, spec: RunSpec | None) -> None:
         if spec is None:
             answer = {"machine": asdict(this_machine())}
         else:
+            _engines.adopt(spec.params.engine, engine)
             launcher = AllocationLauncher()
             machines = survey(launcher)
             result = run_experiment(spec, launcher=launcher, log_dir=folder)

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
+from pyteems import _engines
 from pyteems._errors import InputError
 from pyteems._formats.params import Params, plan_of, whole_number
 
@@ -50,6 +51,7 @@ class Settings:
     locations: tuple[Location, ...] = ()  # Empty until the first epoch is committed.
 
     def __post_init__(self) -> None:
+        _engines.for_service(self.params.engine)
         plan_of(self.params)
         whole_number("backlog", self.params.backlog, 1, 64)
         whole_number("epoch_ms", self.epoch_ms, *_EPOCH_MS_LIMITS)

@@ -1,9 +1,8 @@
 """Brings a service's servers up, from the one stored epoch that all of them have."""
 
 import random
-from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from pyteems._backend import enclave_bytes
@@ -12,6 +11,7 @@ from pyteems._fleet.fleet import Fleet
 from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE
 from pyteems._fleet.placement import Site, place
+from pyteems._fleet.server_start import ServerStart
 from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
 from pyteems._service.evidence import gather_evidence
 from pyteems._service.settings import Location, Settings
@@ -51,22 +51,19 @@ def start_servers(
     for server, (name, host) in enumerate(zip(names, hosts, strict=True)):
         address, ports = _where_to_listen(settings, server, host)
         home = str(folder) if _is_local(host) else f"{_REMOTE_FOLDER}/{settings.name}"
+        door_key, open_door = bytes.fromhex(settings.door_key), not settings.invite_only
+        start = ServerStart(
+            params, server, settings.backend, door_key, address, ports, open_door, images[server]
+        )
         fleet.spawn(
             name,
             numbers[server],
             "pyteems._service.server_role:run",
             sites[numbers[server]].allowed_cpus,
-            params=asdict(params),
-            server=server,
-            backend=settings.backend,
-            door_key=settings.door_key,
-            open_door=not settings.invite_only,
+            start=start.to_message(),
             database=f"{home}/{name}.sqlite",
             create=not settings.locations,
-            image=b64encode(images[server]).decode(),
             attest=attest,
-            address=address,
-            ports=[ports.start, ports.stop],
         )
     stored = fleet.gather(names, "stored")
     epoch = _common_epoch([server["epoch"] for server in stored]) if settings.locations else 0

@@ -4,16 +4,17 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
-from pyteems import _core
+from pyteems import _core, _engines
 from pyteems._backend import BACKENDS
 from pyteems._errors import InputError, TeemsWarning
-from pyteems._formats.params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS
 from pyteems._formats.text import likely_fix
 
 MAX_POINTS = 2000
-WORDS = {"channel": CHANNELS, "engine": ENGINES, "traffic": _core.TRAFFIC, "backend": BACKENDS}
+WORDS = {"channel": CHANNELS, "traffic": _core.TRAFFIC, "backend": BACKENDS}
 
 _ALWAYS_DOUBLING = ("clients", "msg_size")
 _TOO_MANY = f"has more than the limit of {MAX_POINTS} values"
@@ -26,8 +27,8 @@ _POWER = re.compile(r"(\d{1,9}) *(?:\^|\*\*) *(\d{1,2})")
 _RANGE = re.compile(r"(.+?)(?:\.\.\.?|…)([^:]+)(?::(.+))?")
 
 
-def values_of(name: str, given: object) -> list[int | str]:
-    """Takes a value, a list, or text such as `4,8` or `2^15..2^20`."""
+def values_of(name: str, given: object, folder: Path = Path()) -> list[int | str]:
+    """Takes a value, a list, or text such as `4,8` or `2^15..2^20`. Paths start at `folder`."""
     values: list[int | str] = []
     for item in items_of(given):
         text = _whole(item)
@@ -35,7 +36,10 @@ def values_of(name: str, given: object) -> list[int | str]:
             raise InputError(f"is longer than the limit of {_MAX_TEXT_CHARACTERS:,} characters")
         pieces = re.split("[,;]", text) if isinstance(item, str) else [text]
         for piece in filter(None, map(str.strip, pieces)):
-            values += [_word(name, piece)] if name in WORDS else _numbers(name, piece)
+            if name == "engine":
+                values.append(_engine(piece, folder))
+            else:
+                values += [_word(name, piece)] if name in WORDS else _numbers(name, piece)
             if len(values) > MAX_POINTS:
                 raise InputError(_TOO_MANY)
         warn_of_thousands(name, text)
@@ -81,6 +85,16 @@ def _word(name: str, text: str) -> str:
     if text.lower() not in WORDS[name]:
         raise InputError(f"{text!r} is not known; {likely_fix(text, WORDS[name])}")
     return text.lower()
+
+
+def _engine(text: str, folder: Path) -> str:
+    """Compiles a file now, so that an error in it stops the sweep before any launch."""
+    names = [engine.name for engine in _engines.engines()]
+    if _engines.is_file_name(text):
+        text = text if text.startswith("~") else str(folder / text)
+    elif text.lower() not in names and not _engines.sha256_of(text):
+        raise InputError(f"{text!r} is not known; {likely_fix(text, [*names, 'a .cpp file'])}")
+    return _engines.find(_engines.pin(text)).pinned
 
 
 def _numbers(name: str, text: str) -> list[int]:

@@ -1,23 +1,27 @@
 """The columns of a table of results. docs/experiments.md gives their meanings and units."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from pyteems._errors import InputError
-from pyteems._formats.params import CHANNELS, ENGINES
+from pyteems._formats.params import CHANNELS
+from pyteems._formats.schedule import STEPS
 from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study.sheets import Kind
 
 FORMAT_VERSION = 1
-STEPS = ("ingest", "admit", "deal", "route", "store", "release", "precompute")
 
 # The parameters that the paper's CSVs name by a letter.
 LETTERS = {"clients": "N", "servers": "M", "threads": "T", "msg_size": "B", "epochs": "E"}
 SIZES = ["N", "M", "T", "B"]
 OTHER_NUMBERS = ("token_out", "token_in", "id_out", "id_in", "token_cycle", "seed")
-SETTINGS = [*SIZES, "E", "channel", "engine", "backend", "network", "traffic", *OTHER_NUMBERS]
+SETTINGS = [
+    *(*SIZES, "E", "channel", "engine", "backend", "network", "traffic"),
+    *(*OTHER_NUMBERS, "engine_sha256"),
+]
 
 # Each measure that has an interval, and the column of its mean.
 MEANS = {
@@ -36,7 +40,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys([*SIZES, "E"], int),
     **dict.fromkeys(POOLED, float),
     "channel": CHANNELS,
-    "engine": ENGINES,
+    "engine": str,
     "backend": str,
     "network": ("loopback", "real", "modelled"),
     "cpu": float,
@@ -51,6 +55,8 @@ KINDS: dict[str, Kind] = {
     "machine": str,
     "attestation": str,
     "format": int,
+    "engine_sha256": str,
+    "oblivious": ("true", "false"),
 }
 
 MEASURES = {
@@ -71,13 +77,24 @@ MEASURES = {
 }
 
 
+def own_steps(names: Iterable[object]) -> list[str]:
+    """Among these columns, those of steps that an engine added."""
+    steps = (name for name in map(str, names) if re.fullmatch("step_[a-z0-9_]{1,31}", name))
+    return sorted(set(steps).difference(STEP_COLUMNS))
+
+
 def setting_column(name: str) -> str:
     """The column for a parameter, which may be named as in `teems run` or by its letter."""
     return _column("parameter", name, {**{each: each for each in SETTINGS}, **LETTERS})
 
 
 def measure_column(name: str) -> str:
-    return _column("measure", name, {**MEANS, **{each: each for each in MEASURES}})
+    columns = [*MEASURES, *own_steps([plain_name(name)])]
+    return _column("measure", name, {**MEANS, **{each: each for each in columns}})
+
+
+def measure_label(column: str) -> str:
+    return MEASURES.get(column) or f"Total core-seconds in {column.removeprefix('step_')}"
 
 
 def _column(what: str, name: str, columns: Mapping[str, str]) -> str:
@@ -99,7 +116,11 @@ def varying(table: pd.DataFrame, among: list[str] = SETTINGS) -> list[str]:
 def describe(settings: Mapping[Any, Any]) -> str:
     """Such as `N=1024, M=4, id, waksman`."""
     return ", ".join(
-        value if isinstance(value, str) else f"{column}={int(value)}"
-        for column, value in settings.items()
-        if pd.notna(value)
+        _described(column, value) for column, value in settings.items() if pd.notna(value)
     )
+
+
+def _described(column: str, value: Any) -> str:
+    if column == "engine_sha256":
+        return f"source {value[:8]}"
+    return value if isinstance(value, str) else f"{column}={int(value)}"

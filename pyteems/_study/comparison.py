@@ -59,9 +59,9 @@ def compare(
 
 
 def _side(source: Source, table: pd.DataFrame, column: str) -> pd.DataFrame:
-    table = table[table[column].notna()]
-    if table.empty:
+    if column not in table or table[column].isna().all():
         raise InputError(f"{name_of(source)} has no values of {column}")
+    table = table[table[column].notna()]
     side = table[SETTINGS].assign(value=table[column])
     if is_paper(source):
         return side.assign(error=0.0, freedom=np.inf)

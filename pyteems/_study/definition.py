@@ -92,11 +92,11 @@ def _canonical(key: str) -> str:
     return _BY_LETTER.get(name, name)
 
 
-def _axis(key: str, given: object, known: tuple[str, ...]) -> Axes:
+def _axis(key: str, given: object, known: tuple[str, ...], folder: Path = Path()) -> Axes:
     name = _canonical(key)
     if name not in PARAMETERS:
         raise InputError(f"is not a parameter; {likely_fix(key, known)}")
-    return {name: values_of(name, given)}
+    return {name: values_of(name, given, folder)}
 
 
 def _points(grid: Axes, where: str) -> list[RunSpec]:
@@ -157,7 +157,7 @@ class _SweepFile:
             if key in _Outline.model_fields:
                 raise self._refusal(key, grid, "belongs at the top, before the first [[grid]]")
             try:
-                axes.update(_axis(key, given, known))
+                axes.update(_axis(key, given, known, self._path.parent))
             except InputError as error:
                 raise self._refusal(key, grid, str(error)) from None
         return axes

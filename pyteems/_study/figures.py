@@ -1,6 +1,8 @@
 """The figures: the paper's two, any measure against any parameter, and the steps of an epoch."""
 
+import math
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,15 @@ from matplotlib.figure import Figure
 
 from pyteems._errors import InputError
 from pyteems._study import series
-from pyteems._study.columns import MEASURES, SIZES, STEP_COLUMNS, STEPS, describe, varying
+from pyteems._study.columns import (
+    MEASURES,
+    SIZES,
+    STEP_COLUMNS,
+    describe,
+    measure_label,
+    own_steps,
+    varying,
+)
 from pyteems._study.drawing import Line, captioned, draw_lines, short_number
 from pyteems._study.results import (
     FIGURE_FIXES,
@@ -38,6 +48,9 @@ _STEP_LOOKS = (
     ("#009E73", "xxxx"),
     ("#F0E442", "||||"),
     ("#FFFFFF", "\\\\\\\\"),
+    ("#D55E00", "++"),
+    ("#CC79A7", "oo"),
+    ("#404040", ""),
 )
 
 
@@ -75,9 +88,9 @@ def paper_figure(
 
 def chart(table: pd.DataFrame, x: str, y: str, overlay: pd.DataFrame | None, gbps: float) -> Figure:
     for column in (x, y):
-        table = table[table[column].notna()]
-        if table.empty:
+        if column not in table or table[column].isna().all():
             raise InputError(f"these results have no values of {column}")
+        table = table[table[column].notna()]
     lines, notes = _measured(table, x, y, gbps)
     if overlay is not None:
         if y != "epoch_mean" or x not in SIZES or overlay[x].isna().any():
@@ -85,9 +98,9 @@ def chart(table: pd.DataFrame, x: str, y: str, overlay: pd.DataFrame | None, gbp
         lines += series.overlay_lines(overlay, x)
         notes += series.overlay_notes(overlay)
     fixed = _fixed(table[SIZES].drop(columns=x, errors="ignore"))
-    title = f"{MEASURES[y]}, against {x}{', at ' + fixed if fixed else ''}."
+    title = f"{measure_label(y)}, against {x}{', at ' + fixed if fixed else ''}."
     panels = {"": ""} if x == "channel" else _panels(table)
-    return draw_lines(panels, lines, (_AXIS_LABELS.get(x, x), MEASURES[y]), title, notes)
+    return draw_lines(panels, lines, (_AXIS_LABELS.get(x, x), measure_label(y)), title, notes)
 
 
 def step_bars(table: pd.DataFrame) -> Figure:
@@ -102,19 +115,23 @@ def step_bars(table: pd.DataFrame) -> Figure:
     fixed = _fixed(table[[*SIZES, "channel", "engine"]])
     title = f"The CPU time of each step in one full cycle{', at ' + fixed if fixed else ''}."
     notes = ["A step includes its encryption and sockets.", series.origin_note(table)]
-    figure, legend_top = captioned(title, notes, 0.7 + 0.26 * len(table), legend_lines=1)
+    added = [column for column in own_steps(table) if table[column].any()]
+    steps, in_line = [*STEP_COLUMNS, *added], len(STEP_COLUMNS)
+    legend_lines = math.ceil(len(steps) / in_line)
+    figure, legend_top = captioned(title, notes, 0.7 + 0.26 * len(table), legend_lines)
     axes = figure.subplots()
     places, ends = np.arange(len(table)), np.zeros(len(table))
-    for step, column, (colour, hatch) in zip(STEPS, STEP_COLUMNS, _STEP_LOOKS, strict=True):
+    for column, (colour, hatch) in zip(steps, cycle(_STEP_LOOKS)):
+        step, seconds = column.removeprefix("step_"), table[column].fillna(0.0)
         look = {"color": colour, "hatch": hatch, "edgecolor": "0.15", "linewidth": 0.5}
-        bars = axes.barh(places, table[column], 0.7, ends, label=step, **look)  # type: ignore[arg-type]
-        ends = ends + table[column].to_numpy()
+        bars = axes.barh(places, seconds, 0.7, ends, label=step, **look)  # type: ignore[arg-type]
+        ends = ends + seconds.to_numpy()
     axes.bar_label(bars, [f"{end:.3g}" for end in ends], padding=3, size=7.5)
     axes.set_yticks(places, [describe(row) for row in table[named].to_dict("records")])
     axes.set(xlabel=MEASURES["cpu"], xlim=(0, 1.1 * ends.max()), ylim=(len(table) - 0.4, -0.6))
     axes.grid(axis="x")
     figure.legend(
-        loc="upper center", bbox_to_anchor=(0.5, legend_top), ncols=len(STEPS), columnspacing=1.2
+        loc="upper center", bbox_to_anchor=(0.5, legend_top), ncols=in_line, columnspacing=1.2
     )
     return figure
 

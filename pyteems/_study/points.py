@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pyteems import _engines
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec, flat
 from pyteems._study.columns import LETTERS, SETTINGS, SIZES, describe
@@ -11,6 +12,8 @@ from pyteems._study.columns import LETTERS, SETTINGS, SIZES, describe
 def settings_of(spec: RunSpec) -> dict[str, Any]:
     """The same under the names of the columns."""
     values = {LETTERS.get(name, name): value for name, value in flat(spec).items()}
+    engine = spec.params.engine
+    values.update(engine=_engines.name_of(engine), engine_sha256=_engines.sha256_of(engine) or None)
     return {column: values[column] for column in SETTINGS if column in values}
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import asdict
 from typing import Any
 
+from pyteems import _engines
 from pyteems._errors import InputError
 from pyteems._fleet.machine import Machine
 from pyteems._fleet.spec import RunSpec
@@ -25,7 +26,9 @@ def probe(machines: dict[str, Machine], backend: str) -> dict[str, Any]:
         "backend": backend,
         "servers": _SERVERS,
         "most_clients": {
-            engine: _most_clients(capacity, engine, backend) for engine in ("direct", "waksman")
+            engine.name: _most_clients(capacity, engine.pinned, backend)
+            for engine in _engines.engines()
+            if engine.oblivious
         },
         "repro": _largest_reproduction(capacity, backend),
     }

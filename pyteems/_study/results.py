@@ -10,11 +10,12 @@ from typing import Any
 
 import pandas as pd
 
+from pyteems import _engines
 from pyteems._errors import InputError, OmissionWarning, TeemsWarning
-from pyteems._formats.text import plain_name
+from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study import EXPERIMENTS
 from pyteems._study.axes import items_of
-from pyteems._study.columns import FORMAT_VERSION, KINDS, SETTINGS, SIZES, setting_column
+from pyteems._study.columns import FORMAT_VERSION, KINDS, SETTINGS, SIZES, own_steps, setting_column
 from pyteems._study.sheets import Kind, OnDamage, check_repeats, read_sheet, refuse
 
 PAPER = "paper"
@@ -59,7 +60,9 @@ def read_results(
     path: Path, keep_unknown: bool = False, on_damage: OnDamage = refuse
 ) -> pd.DataFrame:
     required = [*SIZES, *_TIMES, "bytes_max"]
-    sheet = read_sheet(path, KINDS, required, keep_unknown=keep_unknown, on_damage=on_damage)
+    sheet = read_sheet(
+        path, KINDS, required, own_steps, keep_unknown=keep_unknown, on_damage=on_damage
+    )
     if "format" in sheet and sheet["format"].max() > FORMAT_VERSION:
         raise InputError(f"{path} is from a newer pyteems; upgrade to read it")
     if "channel" not in sheet:
@@ -70,11 +73,28 @@ def read_results(
             sheet = _without(path, sheet, sheet[column].isna(), problem, on_damage)
     if "cores_shared" in sheet:
         sheet["cores_shared"] = sheet["cores_shared"] == "true"
+    if "oblivious" in sheet:
+        sheet["oblivious"] = sheet["oblivious"] != "false"
+    if "engine" in sheet:
+        sheet = _check_engines(path, sheet, on_damage)
     sheet = _check_sizes(path, sheet, on_damage)
     # In the original's files E counts the epochs that completed, and tells no two points apart.
     key = SETTINGS if "format" in sheet else [each for each in SETTINGS if each != "E"]
     sheet = check_repeats(path, sheet, [each for each in key if each in sheet], on_damage)
     return complete(sheet, keep_unknown)
+
+
+def _check_engines(path: Path, sheet: pd.DataFrame, on_damage: OnDamage) -> pd.DataFrame:
+    """One from a file is only a name here: results open without it."""
+    names = [engine.name for engine in _engines.engines()]
+    engines = sheet["engine"].fillna("")
+    own = engines.map(_engines.is_file_name) | (engines == "")
+    sheet = sheet.assign(engine=sheet["engine"].where(own, engines.str.lower()))
+    unknown = ~own & ~sheet["engine"].isin(names)
+    for line, text in engines[unknown].items():
+        problem = f"{text[:40]!r} is not known; {likely_fix(text[:40], names)}"
+        on_damage(InputError(f"{path}, line {line}, column engine: {problem}"))
+    return sheet[~unknown]
 
 
 def _channel_named_by(path: Path) -> str:
@@ -103,12 +123,13 @@ def _check_sizes(path: Path, sheet: pd.DataFrame, on_damage: OnDamage = refuse) 
 def complete(table: pd.DataFrame, keep_unknown: bool = False) -> pd.DataFrame:
     """Adds the columns that a table lacks. One that names no network is from a single host."""
     defaults: dict[str, str | int] = {"network": "loopback", "launches": 1, "cores_shared": False}
+    defaults["oblivious"] = True
     table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
     if table.columns.has_duplicates:
         raise InputError(
             f"the table has two columns {table.columns[table.columns.duplicated()][0]}"
         )
-    added = [name for name in table if keep_unknown and name not in KINDS]
+    added = [name for name in table if name not in KINDS] if keep_unknown else own_steps(table)
     table = table.reindex(columns=[*KINDS, *added]).reset_index(drop=True)
     return pd.DataFrame({name: _plain_column(values) for name, values in table.items()})
 

@@ -18,8 +18,9 @@ from pyteems._study.columns import (
     KINDS,
     MEANS,
     POOLED,
-    STEPS,
+    STEP_COLUMNS,
     interval_column,
+    own_steps,
 )
 from pyteems._study.intervals import half_width
 from pyteems._study.points import settings_of
@@ -60,7 +61,7 @@ def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:
     )
     records = [record for result in results for record in result.records]
     pooled = replace(results[0], records=records).summary()
-    epochs = len(results) * results[0].spec.epochs
+    steps = each_launch.reindex(columns=[*STEP_COLUMNS, *own_steps(each_launch)], fill_value=0.0)
     return {
         **settings_of(results[0].spec),
         **{column: pooled[column] for column in POOLED},
@@ -69,21 +70,21 @@ def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:
         "projected": each_launch["projected"].mean(),
         "launches": len(results),
         **{interval_column(mean): half_width(list(each_launch[mean])) for mean in MEANS.values()},
-        **{
-            f"step_{step}": sum(record.steps.get(step, 0.0) for record in records) / epochs
-            for step in STEPS
-        },
+        **{column: steps[column].mean() for column in steps.columns},
         "peak_rss_bytes": each_launch["peak_rss_bytes"].max(),
         **{count: each_launch[count].sum() for count in COUNTS},
         "cores_shared": any(result.cores_shared for result in results),
         "machine": " and ".join(dict.fromkeys(each.provenance.hardware for each in launches)),
         "attestation": launches[0].provenance.attestation,
         "format": FORMAT_VERSION,
+        "oblivious": results[0].oblivious,
     }
 
 
 def summary_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    table = pd.DataFrame(list(rows), columns=list(KINDS))
+    table = pd.DataFrame(list(rows))
+    added = own_steps(table)
+    table = table.reindex(columns=[*KINDS, *added]).fillna(dict.fromkeys(added, 0.0))
     return table.sort_values(["channel", "T", "M", "N"], kind="stable", ignore_index=True)
 
 
@@ -94,6 +95,11 @@ def records_table(launches: Iterable[LaunchRecord]) -> pd.DataFrame:
         shared = {**settings_of(result.spec), "network": result.network, "repeat": measured.repeat}
         for record in result.records:
             plain = {name: value for name, value in vars(record).items() if type(value) is not dict}
-            steps = {f"step_{step}": record.steps.get(step, 0.0) for step in STEPS}
-            rows.append({**shared, **plain, **steps, "format": FORMAT_VERSION})
-    return pd.DataFrame(rows)
+            steps = {f"step_{step}": seconds for step, seconds in record.steps.items()}
+            marks = {"format": FORMAT_VERSION, "oblivious": result.oblivious}
+            rows.append({**shared, **plain, **steps, **marks})
+    table = pd.DataFrame(rows)
+    # Later columns go last, so that the earlier ones keep their places.
+    later = ["engine_sha256", "oblivious", *own_steps(table)]
+    table = table.reindex(columns=[*(each for each in table.columns if each not in later), *later])
+    return table.fillna(dict.fromkeys(own_steps(table), 0.0))

@@ -62,4 +62,6 @@ def origin(table: pd.DataFrame) -> str:
     )
     machine = " and ".join(table["machine"].dropna().unique())
     shared = ", with more threads than cores" if table["cores_shared"].any() else ""
-    return f"{backend or 'an unrecorded backend'} on {machine or 'unrecorded hardware'}{shared}"
+    place = f"{backend or 'an unrecorded backend'} on {machine or 'unrecorded hardware'}{shared}"
+    insecure = " and ".join(table["engine"][table["oblivious"].eq(False)].dropna().unique())
+    return f"{place}; {insecure} is INSECURE and hides nothing" if insecure else place

@@ -14,8 +14,8 @@ from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.experiment import check_tally, run_experiment
 from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE, LocalLauncher
-from pyteems._fleet.measured_server import STEPS
 from pyteems._fleet.spec import RunSpec
+from pyteems._formats.schedule import STEPS
 
 SMALL = RunSpec.from_flat(clients=100, servers=3, epochs=2)
 

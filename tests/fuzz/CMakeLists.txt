@@ -21,12 +21,14 @@ include(${core}/cmake/providers.cmake)
 file(GLOB primitives CONFIGURE_DEPENDS ${core}/oblivious/*.cpp)
 list(FILTER primitives EXCLUDE REGEX "_avx")
 list(APPEND primitives portable_only.cpp)
-file(GLOB protocol CONFIGURE_DEPENDS ${core}/enclave/*.cpp)
+file(GLOB protocol CONFIGURE_DEPENDS ${core}/enclave/*.cpp ${core}/engines/*.cpp
+     ${core}/channels/*.cpp)
 list(APPEND protocol ${core}/crypto/noise.cpp ${core}/crypto/generator.cpp)
 set(host ${core}/platform/native.cpp ${core}/platform/helper_threads.cpp ../hostile/world.cpp
          ../hostile/fleet.cpp)
 file(GLOB swarm CONFIGURE_DEPENDS ${core}/swarm/*.cpp)
 
+# A unity build is one object, so the engines and channels are linked with the rest.
 # Only the code that branches on its input steers the fuzzers.
 set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_library(unsteered OBJECT ${primitives})

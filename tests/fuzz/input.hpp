@@ -50,7 +50,7 @@ class Input {
             .id_out = (below(4) + 1) % 4,
             .id_in = (below(4) + 1) % 4,
             .token_cycle = 1 + below(3),
-            .engine = static_cast<Engine>(below(2)),
+            .engine = hostile::engine_number(below(engines().size())),
             .backlog = (below(4) + 1) % 4};
   }
 

@@ -49,7 +49,7 @@ void shapes(World& world, Input& input) {
                       input.below(9),
                       input.below(65),
                       1 + input.below(9),
-                      static_cast<Engine>(input.below(2)),
+                      engine_number(input.below(engines().size())),
                       input.below(3)};
   Fleet fleet(world, params);
   if (fleet.node(0).opened != Status::ok) return;

@@ -106,12 +106,12 @@ void call_from_many_threads() {
 
 // With an argument, also a fleet so large that even the lightest loops are shared.
 int main(int argc, char** /*argv*/) {
-  for (const auto engine : {teems::Engine::direct, teems::Engine::waksman}) {
+  for (const teems::Engine& engine : teems::engines()) {
     teems::hostile::run_on_workers({.clients = argc > 1 ? 70000U : 3000U,
                                     .servers = 2,
                                     .threads = 3,
                                     .msg_size = 64,
-                                    .engine = engine});
+                                    .engine = engine.number});
   }
   teems::hostile::call_from_many_threads();
   std::puts("threads: done");

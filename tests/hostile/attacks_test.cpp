@@ -7,6 +7,8 @@
 namespace teems::hostile {
 namespace {
 
+constexpr uint32_t kDealRound = 24;
+
 constexpr Params kParams{.clients = 3, .servers = 3, .msg_size = 64, .backlog = 2};
 constexpr std::array<uint8_t, 4> kBody{1, 2, 3, 4};
 
@@ -70,11 +72,12 @@ class KeysAndRestarts : public testing::Test {
   // Has `spoil` change what server 1 sends to server 0 in the deal, and returns how 0 ends.
   Stage after_spoiling(const std::function<void(Buffer&)>& spoil) {
     fleet->tamper = [&](uint32_t sender, uint32_t receiver, Buffer& frames) {
-      if (fleet->node(sender).stage() != Stage::deal || frames.empty()) return;
+      if (fleet->node(sender).progress().round != kDealRound || frames.empty()) return;
       if (sender == 1 && receiver == 0) spoil(frames);
       dealt[{sender, receiver}] = frames;
     };
-    for (size_t step = 0; step < 16; step++) fleet->step(Stage::release);
+    for (size_t step = most_steps(fleet->node(0).plan); step > 0; step--)
+      fleet->step(Stage::release);
     fleet->tamper = nullptr;
     const Stage stage = fleet->node(0).stage();
     require(sessions.at(0).collect().size() == (stage == Stage::release ? 1 : 0),

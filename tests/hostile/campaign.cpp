@@ -7,7 +7,6 @@ namespace {
 
 constexpr size_t kTurns = 14;
 constexpr size_t kMostRunning = 3;
-constexpr size_t kStepsInEpoch = 14;
 
 // A client's parcels on the host's disk, and the mailboxes that went into them.
 struct Shelf {
@@ -39,7 +38,7 @@ Params any_params(Dice& dice) {
           .id_out = slots(),
           .id_in = slots(),
           .token_cycle = 1 + dice.below(2),
-          .engine = static_cast<Engine>(dice.below(2)),
+          .engine = engine_number(dice.below(engines().size())),
           .backlog = dice.one_in(8) ? 0 : 1 + dice.below(7)};
 }
 
@@ -145,7 +144,7 @@ class Campaign {
     fleet.states.assign(params_.servers, {});
     fleet.parcels.assign(params_.servers, {});
     watch(fleet, dice_.one_in(5), 10);
-    for (size_t step = 0; step < kStepsInEpoch; step++) {
+    for (size_t step = most_steps(plan_); step > 0; step--) {
       fleet.step(Stage::release);
       meddle(fleet.node(dice_.below(params_.servers)), fleet.keys);
     }

@@ -144,10 +144,10 @@ void run_epoch_in(Bytes room, Fleet& fleet, std::vector<Session>& sessions,
 }
 
 TEST(AnEpoch, AllocatesNothing) {
-  for (const Engine engine : {Engine::direct, Engine::waksman}) {
+  for (const Engine& engine : engines()) {
     World world(1, {.record_nonces = false});
     const size_t at_start = allocations;
-    Fleet fleet(world, {.clients = 300, .servers = 3, .engine = engine, .backlog = 2});
+    Fleet fleet(world, {.clients = 300, .servers = 3, .engine = engine.number, .backlog = 2});
     ASSERT_EQ(fleet.start(), Status::ok);
     ASSERT_GT(allocations, at_start) << "allocations are not being counted";
     std::vector<Session> sessions = enrol_everyone(fleet);

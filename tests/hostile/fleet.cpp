@@ -1,5 +1,6 @@
 #include "fleet.hpp"
 
+#include "enclave/mail_layout.hpp"
 #include "platform/cpu.hpp"
 
 namespace teems::hostile {
@@ -235,21 +236,19 @@ std::vector<Session> enrol_everyone(Fleet& fleet) {
 
 Bundle& Bundle::grant(uint32_t holder, uint64_t tag, uint64_t slot, uint64_t phase,
                       uint64_t last_epoch) {
-  store(plain.data(), Control{0, (holder + 1) | (slot << 32U) | (phase << 40U), tag, last_epoch});
+  store(plain.data(), control_for({{holder, tag}, slot, phase, last_epoch}));
   return *this;
 }
 
 Bundle& Bundle::spend(size_t slot, const Token& token) {
-  store(&plain[sizeof(Control) + slot * sizeof token], token);
+  store(&plain[MailLayout(plan_->params).token(slot)], token);
   return *this;
 }
 
 Bundle& Bundle::write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes body,
                       uint64_t length) {
-  const Params& params = plan_->params;
-  uint8_t* message =
-      &plain[sizeof(Control) + params.token_out * sizeof(Token) + slot * params.msg_size];
-  store(message, MessageHeader{(receiver + 1) | (length << 32U), tag});
+  uint8_t* message = &plain[MailLayout(plan_->params).sent(slot)];
+  store(message, message_header({receiver, tag}, length));
   std::copy(body.begin(), body.end(), message + sizeof(MessageHeader));
   return *this;
 }

@@ -1,13 +1,31 @@
 // The host's side of a fleet in one process, and a client's side of a link.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
+#include "enclave/channel.hpp"
 #include "enclave/enclave.hpp"
 #include "world.hpp"
 
 namespace teems::hostile {
+
+// Any engine of the registry, whatever order they registered in.
+inline uint32_t engine_number(size_t choice) {
+  std::vector<uint32_t> numbers;
+  for (const Engine& engine : engines()) numbers.push_back(engine.number);
+  std::sort(numbers.begin(), numbers.end());
+  return numbers[choice % numbers.size()];
+}
+
+// Enough calls of Fleet::step to take an honest epoch from its ingest to its release.
+inline size_t most_steps(const Plan& plan) {
+  const Schedule outline = outline_of(plan);
+  const auto& actions = outline.actions();
+  const auto is_round = [](const Schedule::Action& action) { return action.number != 0; };
+  return std::count_if(actions.begin(), actions.end(), is_round) + outline.steps().size() + 6;
+}
 
 // One running copy of one server.
 class Node {

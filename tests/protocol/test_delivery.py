@@ -8,7 +8,7 @@ import pytest
 from delivery_model import PATTERNS, Model
 from swarm_driver import SwarmRun
 
-from pyteems import Params, Simulation, _core
+from pyteems import Params, Simulation, _core, _engines
 
 AWKWARD = [
     Params(1, 1),
@@ -24,7 +24,7 @@ AWKWARD = [
     Params(5, 2, token_out=0, id_out=0),
     Params(3, 2, token_out=5, token_in=5, msg_size=16384),
 ]
-ENGINES = ["direct", "waksman"]
+ENGINES = [engine.pinned for engine in _engines.engines()]
 
 
 def label(params):

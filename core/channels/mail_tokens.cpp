@@ -1,4 +1,4 @@
-#include "enclave/tokens.hpp"
+#include "channels/mail_tokens.hpp"
 
 namespace teems {
 namespace {
@@ -16,26 +16,19 @@ MacBlock incarnation_at(const RestartHistory& restarts, SecretWord epoch) {
 
 }  // namespace
 
-TokenMacs::TokenMacs(const Server& server, size_t count, size_t thread)
-    : server_(&server),
-      suite_(&server.suite(thread)),
-      count_(count),
-      blocks_(server.memory.thread_scratch[thread].mac_blocks) {}
-
 void TokenMacs::set(size_t number, const Token& token, Party sender, Party receiver) {
   blocks_[number] = {token.granted_and_slot, token.last_and_phase};
   blocks_[count_ + number] = {sender.id, sender.tag};
   blocks_[2 * count_ + number] = {receiver.id, receiver.tag};
-  blocks_[3 * count_ + number] =
-      incarnation_at(*server_->memory.restarts, token.granted_and_slot & kLow48);
+  blocks_[3 * count_ + number] = incarnation_at(home_->restarts(), token.granted_and_slot & kLow48);
 }
 
 // CBC-MAC, which is sound here because every input has the same length.
-void TokenMacs::compute() {
+void TokenMacs::compute(crypto::Suite& suite) {
   if (count_ == 0) return;
   const std::span<MacBlock> chain = blocks_.first(count_);
   for (size_t block = 1; block <= kMacBlocks; block++) {
-    suite_->permute(server_->memory.keys->fleet_key, array_bytes(chain));
+    suite.permute(home_->fleet_key(), array_bytes(chain));
     for (size_t i = 0; block < kMacBlocks && i < count_; i++) {
       const MacBlock& next = blocks_[block * count_ + i];
       chain[i] = {chain[i][0] ^ next[0], chain[i][1] ^ next[1]};
@@ -43,21 +36,16 @@ void TokenMacs::compute() {
   }
 }
 
-Decision decide_grant(Server& server, size_t local, const Control& control) {
-  const Params& params = server.params;
-  const uint64_t epoch = server.epoch();
-  const Party holder{(control.holder_slot_phase & 0xFFFFFFFF) - 1, control.holder_tag & kLow48};
-  const SecretWord slot = (control.holder_slot_phase >> 32U) & 0xFF;
-  const SecretWord phase = (control.holder_slot_phase >> 40U) & 0xFF;
-  const SecretWord last = control.last_epoch;
+Decision decide_grant(const Params& params, uint64_t epoch, const GrantRequest& request,
+                      std::span<Grant> grants) {
+  const auto& [holder, slot, phase, last] = request;
   const SecretBit sensible = less(holder.id, params.clients) & less(slot, params.token_in) &
                              less(epoch, last) & !less(kLow48, last);
   const SecretWord wanted = phase * params.token_in + slot;
 
   SecretBit granted = SecretBit::lowest_of(0);
-  const size_t grants = server.plan.client_grants;
-  for (size_t i = 0; i < grants; i++) {
-    Grant& grant = server.memory.grants[local * grants + i];
+  for (size_t i = 0; i < grants.size(); i++) {
+    Grant& grant = grants[i];
     const SecretBit lapsed = !less(epoch, grant.last_epoch);
     const SecretBit renewal = equal(grant.holder, holder.id) & equal(grant.holder_tag, holder.tag) &
                               !less(last, grant.last_epoch);
@@ -66,7 +54,7 @@ Decision decide_grant(Server& server, size_t local, const Control& control) {
              select(take, last, grant.last_epoch)};
     granted = granted | take;
   }
-  return {granted, {(slot << 48U) | epoch, (phase << 48U) | (last & kLow48), {0, 0}}, holder};
+  return {granted, {(slot << 48U) | epoch, (phase << 48U) | (last & kLow48), {0, 0}}};
 }
 
 SecretBit is_current(const Token& token, uint64_t epoch, uint64_t phase) {

@@ -42,24 +42,12 @@ class Addressing {
   uint64_t reciprocal_;
 };
 
-// Sets `to` to `from` where `take` is set. Both are a multiple of 16 long.
-inline void copy_if(SecretBit take, uint8_t* to, const uint8_t* from, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += sizeof(SecretWord)) {
-    store(to + at, select(take, load<SecretWord>(from + at), load<SecretWord>(to + at)));
-  }
-}
-
 // Sets `to` to `from` where `keep` is set, and to zeros otherwise.
 inline void copy_or_blank(SecretBit keep, uint8_t* __restrict to, const uint8_t* __restrict from,
                           size_t bytes) {
   for (size_t at = 0; at < bytes; at += sizeof(SecretWord)) {
     store(to + at, load<SecretWord>(from + at) & keep.mask());
   }
-}
-
-// Starts a load that a later step needs. The address must be public.
-inline void prefetch(const uint8_t* data, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(data + at);
 }
 
 }  // namespace teems

@@ -1,9 +1,6 @@
-// Step 5: moves each row to its slot, and seals one mailbox for each client.
-#include <algorithm>
-
+// Has the channels fill one mailbox for each client, and seals it.
+#include "enclave/epoch.hpp"
 #include "enclave/links.hpp"
-#include "enclave/row.hpp"
-#include "enclave/steps.hpp"
 
 namespace teems {
 namespace {
@@ -12,14 +9,10 @@ void seal_mailboxes(Server& server, uint32_t link, size_t first_local, Bytes sea
                     size_t thread) {
   const Plan& plan = server.plan;
   const size_t size = plan.mailbox_bytes - crypto::kTagBytes;
-  const size_t ahead_bytes = std::min<size_t>(plan.in_slots * server.params.msg_size, 512);
   const crypto::Nonce nonce = nonce_of(Purpose::mailbox, server.epoch());
   uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
   for (size_t at = 0, local = first_local; at < sealed.size(); at += plan.mailbox_bytes, local++) {
     const ClientSession& session = server.memory.sessions[local];
-    if (local + 2 < server.home_clients) {
-      prefetch(server.row(server.mail_buffer, (local + 2) * plan.in_slots), ahead_bytes);
-    }
     if (session.link == link) {
       write_mailbox(server, local, scratch);
       server.suite(thread).seal(session.key, nonce, {}, {scratch, size}, scratch, scratch + size);
@@ -32,18 +25,6 @@ void seal_mailboxes(Server& server, uint32_t link, size_t first_local, Bytes sea
 
 }  // namespace
 
-void store_in_slots(Server& server) {
-  const Plan& plan = server.plan;
-  merge_runs(server, server.mail_buffer, plan.bucket_rows);
-  const size_t filled = std::min(plan.routed_rows, plan.home_rows);
-  server.workers.for_ranges(filled, 4 * kRowGrain, [&](size_t begin, size_t end, size_t) {
-    for (SecretWord& route : server.memory.routes.subspan(begin, end - begin)) {
-      route = select(is_real(route), slot_of(plan, route), oblivious::kNowhere);
-    }
-  });
-  spread_rows(server, server.mail_buffer, filled, plan.home_rows);
-}
-
 void write_mailbox(const Server& server, size_t local, uint8_t* out) {
   if (server.memory.sessions[local].included_epoch == server.epoch()) {
     store(out, server.memory.notices[local]);
@@ -53,19 +34,7 @@ void write_mailbox(const Server& server, size_t local, uint8_t* out) {
   if (!server.memory.parcel_chains.empty()) {
     store(out + offsetof(Notice, step), server.memory.parcel_chains[local].step);
   }
-  out += sizeof(Notice);
-  const SecretWord tag = server.memory.credentials[local].tag;
-  const size_t width = server.params.msg_size;
-  for (size_t slot = 0; slot < server.plan.in_slots; slot++, out += width) {
-    const uint8_t* row = server.row(server.mail_buffer, local * server.plan.in_slots + slot);
-    const auto header = load<RowHeader>(row);
-    // Padding still holds the body of a message that lost, or of an earlier epoch.
-    const SecretBit theirs = is_real(header.route) & equal(header.tag_and_length & kLow48, tag);
-    const SecretWord id_and_length =
-        (sender_of(header.route) + 1) | ((header.tag_and_length >> 48U) << 32U);
-    copy_or_blank(theirs, out, row, width);
-    store(out, MessageHeader{id_and_length & theirs.mask(), 0});
-  }
+  for (const auto& channel : server.channels) channel->write_mailbox(local, out);
 }
 
 void drain_mailboxes(Server& server, uint32_t link, Bytes out, size_t& written) {

@@ -1,27 +1,35 @@
 // Granting and authenticating tokens. Nothing here reveals whether there was one.
 #pragma once
 
-#include "enclave/server.hpp"
+#include "enclave/channel.hpp"
+#include "enclave/mail_layout.hpp"
 
 namespace teems {
 
-struct Party {
-  SecretWord id;
-  SecretWord tag;
+// Part of the sealed state: a change needs a new version of it.
+struct Grant {
+  SecretWord holder;
+  SecretWord holder_tag;
+  SecretWord last_epoch;
 };
+static_assert(sizeof(Grant) == 24);
+
+using MacBlock = std::array<SecretWord, 2>;
+inline constexpr size_t kMacBlocks = 4;
 
 // Computes the MACs of many tokens together, so that the cipher sees long runs of blocks.
 class TokenMacs {
  public:
-  TokenMacs(const Server& server, size_t count, size_t thread);
+  // `blocks` has kMacBlocks for each.
+  TokenMacs(const Home& home, size_t count, std::span<MacBlock> blocks)
+      : home_(&home), count_(count), blocks_(blocks) {}
 
   void set(size_t number, const Token& token, Party sender, Party receiver);
-  void compute();
+  void compute(crypto::Suite& suite);
   [[nodiscard]] const MacBlock& mac(size_t number) const { return blocks_[number]; }
 
  private:
-  const Server* server_;
-  crypto::Suite* suite_;
+  const Home* home_;
   size_t count_;
   std::span<MacBlock> blocks_;  // Every token's first block, then every token's second, and so on.
 };
@@ -29,11 +37,11 @@ class TokenMacs {
 struct Decision {
   SecretBit granted;
   Token token;  // Without its MAC.
-  Party holder;
 };
 
 // Decides a client's request, and notes a grant in its table.
-Decision decide_grant(Server& server, size_t local, const Control& control);
+Decision decide_grant(const Params& params, uint64_t epoch, const GrantRequest& request,
+                      std::span<Grant> grants);
 
 // Whether a token with a true MAC may be spent in this epoch.
 SecretBit is_current(const Token& token, uint64_t epoch, uint64_t phase);
