@@ -1,1 +1,1 @@
-"""`teems audit`: checks that this build leaks nothing. docs/threat-model.md explains each."""
+"""`teems audit`: checks that this build leaks nothing. docs/audit.md explains each."""
