@@ -123,4 +123,11 @@ def describe(settings: Mapping[Any, Any]) -> str:
 def _described(column: str, value: Any) -> str:
     if column == "engine_sha256":
         return f"source {value[:8]}"
-    return value if isinstance(value, str) else f"{column}={int(value)}"
+    return value if isinstance(value, str) else f"{column}={value_text(value)}"
+
+
+def value_text(value: Any) -> str:
+    """A whole number keeps every digit, also where its column holds floats."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:g}"
+    return str(value)
