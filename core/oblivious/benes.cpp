@@ -44,34 +44,34 @@ struct Level {
 
 struct Workspace {
   [[nodiscard]] Workspace part(size_t number, size_t items) const {
-    return {letters.subspan(number * items, items), annexes.subspan(number * items, items),
+    return {heads.subspan(number * items, items), tails.subspan(number * items, items),
             targets.subspan(number * items, items)};
   }
-  std::span<SecretWord> letters;
-  std::span<SecretWord> annexes;
+  std::span<SecretWord> heads;
+  std::span<SecretWord> tails;
   std::span<uint32_t> targets;
 };
 
-struct Letter {
+struct Payload {
   SecretWord first;
   SecretWord second;
 };
 
 // Every item sends two indices to a different item of its subnetwork; a sort delivers them.
 template <bool kPacked>
-struct Post {
-  void send(size_t from, SecretWord to, Letter letter) const {
-    const SecretWord head = to << bits | letter.first;
-    letters[from] = kPacked ? head << bits | letter.second : head;
-    if constexpr (!kPacked) annexes[from] = letter.second;
+struct Exchange {
+  void send(size_t from, SecretWord to, Payload payload) const {
+    const SecretWord head = to << bits | payload.first;
+    heads[from] = kPacked ? head << bits | payload.second : head;
+    if constexpr (!kPacked) tails[from] = payload.second;
   }
-  [[nodiscard]] Letter received(size_t at) const {
+  [[nodiscard]] Payload received(size_t at) const {
     const uint32_t mask = (1U << bits) - 1;
-    if constexpr (kPacked) return {letters[at] >> bits & mask, letters[at] & mask};
-    return {letters[at] & mask, annexes[at]};
+    if constexpr (kPacked) return {heads[at] >> bits & mask, heads[at] & mask};
+    return {heads[at] & mask, tails[at]};
   }
-  std::span<SecretWord> letters;
-  std::span<SecretWord> annexes;
+  std::span<SecretWord> heads;
+  std::span<SecretWord> tails;
   unsigned bits;
 };
 
@@ -86,8 +86,8 @@ class Batch {
       : machine_(machine),
         level_(level),
         number_(number),
-        post_{space.letters, kPacked ? std::span<SecretWord>{} : space.annexes,
-              index_bits(2 * level.pairs)},
+        exchange_{space.heads, kPacked ? std::span<SecretWord>{} : space.tails,
+                  index_bits(2 * level.pairs)},
         targets_(space.targets.data()) {}
 
   void solve() {
@@ -117,18 +117,18 @@ class Batch {
     const unsigned bit = level_.bit;
     const size_t first_place = number_ << lane_bits;
     spread(*machine_.workers, level_.batch_items / 2, kLightGrain, [&](size_t begin, size_t end) {
-      const auto post = post_;  // A copy, which the stores cannot alias.
+      const auto exchange = exchange_;  // A copy, which the stores cannot alias.
       for (size_t pair = begin; pair < end; pair++) {
         const size_t lane = pair & (lanes - 1);
         const size_t index = 2 * (pair >> lane_bits);
         const size_t lower = 2 * pair - lane;
-        body(post, Pair{lower, lower + lanes, index, (index << bit) + first_place + lane});
+        body(exchange, Pair{lower, lower + lanes, index, (index << bit) + first_place + lane});
       }
     });
   }
 
   void deliver() const {
-    move_keys(machine_, level_.sorter, Rule::order, {post_.letters, post_.annexes}, nullptr);
+    move_keys(machine_, level_.sorter, Rule::order, {exchange_.heads, exchange_.tails}, nullptr);
   }
 
   // Each input learns its output, and the input that must take the same half as itself because it
@@ -136,25 +136,25 @@ class Batch {
   void introduce_neighbours() const {
     const auto sources = level_.sources;
     const size_t distance = size_t{1} << level_.bit;
-    for_pairs([=](const Post<kPacked>& post, Pair pair) {
+    for_pairs([=](const Exchange<kPacked>& exchange, Pair pair) {
       const size_t upper_place = pair.place + distance;
       const SecretWord lower = pair.place < sources.size() ? sources[pair.place] : pair.index;
       const SecretWord upper = upper_place < sources.size() ? sources[upper_place] : pair.index + 1;
-      post.send(pair.lower, lower, {upper ^ 1, pair.index});
-      post.send(pair.upper, upper, {lower ^ 1, pair.index + 1});
+      exchange.send(pair.lower, lower, {upper ^ 1, pair.index});
+      exchange.send(pair.upper, upper, {lower ^ 1, pair.index + 1});
     });
     deliver();
   }
 
-  // A letter holds a pointer along the cycle, and the highest input seen from there that takes the
+  // A payload holds a pointer along the cycle, and the highest input seen from there that takes the
   // same half. The two items of a switch see the cycle in opposite directions, so each one's
   // pointer names who points to the other, and a single sort doubles all pointers.
   template <bool kFirst>
   void look_further() const {
     uint32_t* targets = targets_;
-    for_pairs([=](const Post<kPacked>& post, Pair pair) {
-      const Letter lower = post.received(pair.lower);
-      const Letter upper = post.received(pair.upper);
+    for_pairs([=](const Exchange<kPacked>& exchange, Pair pair) {
+      const Payload lower = exchange.received(pair.lower);
+      const Payload upper = exchange.received(pair.upper);
       SecretWord highest = 0;
       if constexpr (kFirst) {
         targets[pair.lower] = static_cast<uint32_t>(lower.second.raw());
@@ -164,19 +164,19 @@ class Batch {
         // What the two ends have seen meets at this switch, so its own view adds nothing.
         highest = larger_index(lower.second, upper.second ^ 1);
       }
-      post.send(pair.lower, upper.first ^ 1, {lower.first, highest});
-      post.send(pair.upper, lower.first ^ 1, {upper.first, highest ^ 1});
+      exchange.send(pair.lower, upper.first ^ 1, {lower.first, highest});
+      exchange.send(pair.upper, lower.first ^ 1, {upper.first, highest ^ 1});
     });
   }
 
   void set_input_switches() const {
     const Bytes crossed = level_.crossed;
     const uint32_t* targets = targets_;
-    for_pairs([=](const Post<kPacked>& post, Pair pair) {
-      const SecretWord half = post.received(pair.lower).second & 1;
+    for_pairs([=](const Exchange<kPacked>& exchange, Pair pair) {
+      const SecretWord half = exchange.received(pair.lower).second & 1;
       if (pair.place < crossed.size()) crossed[pair.place] = static_cast<uint8_t>(half.raw());
-      post.send(pair.lower, targets[pair.lower], {pair.index / 2, half});
-      post.send(pair.upper, targets[pair.upper], {pair.index / 2, half ^ 1});
+      exchange.send(pair.lower, targets[pair.lower], {pair.index / 2, half});
+      exchange.send(pair.upper, targets[pair.upper], {pair.index / 2, half ^ 1});
     });
     deliver();
   }
@@ -186,10 +186,10 @@ class Batch {
     const Bytes crossed = level_.crossed;
     const auto sources = level_.sources;
     const size_t distance = size_t{1} << level_.bit;
-    for_pairs([=](const Post<kPacked>& post, Pair pair) {
+    for_pairs([=](const Exchange<kPacked>& exchange, Pair pair) {
       if (pair.place >= sources.size()) return;
-      const Letter lower = post.received(pair.lower);
-      const Letter upper = post.received(pair.upper);
+      const Payload lower = exchange.received(pair.lower);
+      const Payload upper = exchange.received(pair.upper);
       const SecretBit cross = SecretBit::lowest_of(lower.second);
       crossed[pair.place] |= static_cast<uint8_t>((cross.as_word() << kOutputSide).raw());
       sources[pair.place] = static_cast<uint32_t>(select(cross, upper.first, lower.first).raw());
@@ -202,7 +202,7 @@ class Batch {
   const Machine& machine_;
   const Level& level_;
   size_t number_;
-  Post<kPacked> post_;
+  Exchange<kPacked> exchange_;
   uint32_t* targets_;
 };
 

@@ -22,9 +22,9 @@ uint64_t scale(uint64_t random, uint64_t bound) {
   return static_cast<uint64_t>((static_cast<__uint128_t>(random) * bound) >> 64U);
 }
 
-class Dice {
+class Prng {
  public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
+  explicit Prng(uint64_t seed) : state_(seed) {}
   uint64_t below(uint64_t bound) { return scale(mix(state_ += kGolden), bound); }
 
  private:
@@ -52,22 +52,22 @@ Traffic::Traffic(const Params& params, std::string_view pattern, uint64_t seed)
 std::vector<uint32_t> Traffic::receivers(uint64_t stream, size_t slots) const {
   const size_t clients = params_.clients;
   std::vector<uint32_t> receivers(clients * slots, kNobody);
-  Dice dice(mix(seed_ ^ mix(stream)));
+  Prng prng(mix(seed_ ^ mix(stream)));
   const size_t target = scale(seed_, clients);
   const size_t home = target % params_.servers;
   for (size_t i = 0; i < receivers.size() && pattern_ != Pattern::idle; i++) {
     size_t receiver = target;
     if (pattern_ == Pattern::uniform) {
       // Fisher-Yates from the inside out, for each slot.
-      const size_t swapped = dice.below(i / slots + 1) * slots + i % slots;
+      const size_t swapped = prng.below(i / slots + 1) * slots + i % slots;
       receivers[i] = receivers[swapped];
       receivers[swapped] = static_cast<uint32_t>(i / slots);
       continue;
     }
     if (pattern_ == Pattern::one_server) {
-      receiver = dice.below(clients_on(params_, home)) * params_.servers + home;
+      receiver = prng.below(clients_on(params_, home)) * params_.servers + home;
     } else if (pattern_ == Pattern::zipf) {
-      const uint64_t draw = dice.below(zipf_totals_.back());
+      const uint64_t draw = prng.below(zipf_totals_.back());
       receiver =
           std::upper_bound(zipf_totals_.begin(), zipf_totals_.end(), draw) - zipf_totals_.begin();
     }

@@ -100,11 +100,11 @@ void expect_the_plain_scan(const Shape& shape, Scan kind) {
   Plan plan{};
   plan.params.servers = shape.servers;
   Nodes nodes;
-  std::mt19937_64 dice(shape.count);
+  std::mt19937_64 prng(shape.count);
   std::map<std::pair<uint64_t, uint64_t>, std::pair<const Item*, uint64_t>> in_order;
   uint64_t serial = 0;
   const auto put = [&](oblivious::Keys keys, Rows rows, size_t i, uint64_t segment, uint64_t own) {
-    const Item item{segment / 2, ((segment % 2) << kSerialBits) | own, dice() % 1000, 0};
+    const Item item{segment / 2, ((segment % 2) << kSerialBits) | own, prng() % 1000, 0};
     keys.high[i] = item.high;
     keys.low[i] = item.low;
     std::memcpy(row_at(rows, i), &item, sizeof item);
@@ -113,7 +113,7 @@ void expect_the_plain_scan(const Shape& shape, Scan kind) {
   for (size_t server = 0; server < shape.servers; server++) {
     const FleetSort& order = nodes.emplace_back(std::make_unique<Node>(plan, shape, kind))->order;
     for (size_t i = 0; i < order.rows().count; i++) {
-      put(order.keys(), order.rows(), i, dice() % shape.segments, (1U << 19U) + serial++);
+      put(order.keys(), order.rows(), i, prng() % shape.segments, (1U << 19U) + serial++);
     }
     for (size_t i = 0; i < order.table_rows().count; i++) {
       const size_t number = i * shape.servers + server;

@@ -171,7 +171,7 @@ void swarm_side(World& world, Input& input) {
   group.drain(heard);
   crypto::HandshakeMessage reply;
   Channel channel{
-      *crypto::respond(suite, world.dice, manifest_hash(suite, params, server.public_key), server,
+      *crypto::respond(suite, world.prng, manifest_hash(suite, params, server.public_key), server,
                        nullptr, load<crypto::HandshakeMessage>(&heard[sizeof(FrameHeader)]), reply),
       0, 0};
   const auto deliver_control = [&](ConstBytes honest) {

@@ -39,47 +39,47 @@ SPLINTERS = [
 ]
 
 
-def mutate(dice, data):
+def mutate(prng, data):
     data = bytearray(data)
-    for _ in range(dice.choice([0, 1, 1, 1, 2, 4])):
-        at = dice.randrange(len(data) + 1)
-        splinter = dice.choice(SPLINTERS)
-        match dice.randrange(6):
+    for _ in range(prng.choice([0, 1, 1, 1, 2, 4])):
+        at = prng.randrange(len(data) + 1)
+        splinter = prng.choice(SPLINTERS)
+        match prng.randrange(6):
             case 0:
-                data[at : at + 1] = dice.randbytes(1)
+                data[at : at + 1] = prng.randbytes(1)
             case 1:
                 data[at : at + len(splinter)] = splinter
             case 2:
-                data[at:at] = data[dice.randrange(at + 1) : at]
+                data[at:at] = data[prng.randrange(at + 1) : at]
             case 3:
-                del data[at : at + dice.choice([1, 8, len(data)])]
+                del data[at : at + prng.choice([1, 8, len(data)])]
             case 4 if (start := data.find(b"= ", at)) >= 0:
                 data[start + 2 : data.find(b"\n", start)] = splinter
             case _ if at < len(data):
-                data[at] ^= 1 << dice.randrange(8)
+                data[at] ^= 1 << prng.randrange(8)
     return bytes(data)
 
 
-def sometimes_mutate(dice, data):
-    return mutate(dice, data) if dice.randrange(8) == 0 else data
+def sometimes_mutate(prng, data):
+    return mutate(prng, data) if prng.randrange(8) == 0 else data
 
 
-def manifest(dice):
-    read = Manifest.loads(mutate(dice, MANIFEST.dumps().encode()).decode(errors="replace"))
+def manifest(prng):
+    read = Manifest.loads(mutate(prng, MANIFEST.dumps().encode()).decode(errors="replace"))
     assert Manifest.loads(read.dumps()) == read
     return len(read.digest) == 32
 
 
-def address(dice):
-    value = dice.choice([ADDRESS, Invitation(3, bytes(16))])
+def address(prng):
+    value = prng.choice([ADDRESS, Invitation(3, bytes(16))])
     with contextlib.suppress(TeemsError):
-        assert value.parse(mutate(dice, str(value).encode()).decode(errors="replace")) == value
+        assert value.parse(mutate(prng, str(value).encode()).decode(errors="replace")) == value
     # Anyone can compute a checksum.
-    forged = Address.parse(spell("teems", mutate(dice, bytes(ADDRESS))))
+    forged = Address.parse(spell("teems", mutate(prng, bytes(ADDRESS))))
     return packets.pair_keys(SECRET, ADDRESS, forged)
 
 
-def wire_session(dice):
+def wire_session(prng):
     """Plays a server that has the true key, and mutates both under and over the cipher."""
     session = Session(PARAMS, MANIFEST.digest, KEY, Invitation(1, bytes(16)))
     server = NoiseConnection.from_name(b"Noise_NK_25519_AESGCM_SHA256")
@@ -90,7 +90,7 @@ def wire_session(dice):
     server.read_message(session.take_output()[wire.FRAME.size :])
 
     def send(kind, payload):
-        session.receive(sometimes_mutate(dice, wire.FRAME.pack(1, kind, 0, len(payload)) + payload))
+        session.receive(sometimes_mutate(prng, wire.FRAME.pack(1, kind, 0, len(payload)) + payload))
         event = session.next_event()
         delivery = event.delivery if isinstance(event, Mailbox) else event
         if isinstance(delivery, Delivery):
@@ -98,25 +98,25 @@ def wire_session(dice):
         return event
 
     def seal(named, nonce, folded, header=None):
-        plain = sometimes_mutate(dice, dice.randbytes(mail_bytes(PARAMS, folded)))
+        plain = sometimes_mutate(prng, prng.randbytes(mail_bytes(PARAMS, folded)))
         return AESGCM(hashlib.sha256(named).digest()[:16]).encrypt(nonce, plain, header)
 
     send(wire.Kind.handshake, bytes(server.write_message()))
     for plain in (wire.REPLY.pack(0, 1, 1, 5), bytes(wire.CREDENTIAL.size)):
-        send(wire.Kind.control, server.encrypt(sometimes_mutate(dice, plain)))
-    header = wire.PARCEL.pack(1, dice.randrange(2), 0, 0, 1, 4, 0)
-    sealed = seal(b"P" + bytes(24), struct.pack("<IQ", 2, 0), dice.randrange(2), header)
+        send(wire.Kind.control, server.encrypt(sometimes_mutate(prng, plain)))
+    header = wire.PARCEL.pack(1, prng.randrange(2), 0, 0, 1, 4, 0)
+    sealed = seal(b"P" + bytes(24), struct.pack("<IQ", 2, 0), prng.randrange(2), header)
     send(wire.Kind.parcel, header + sealed)
     named = b"S" + bytes(16) + server.get_handshake_hash()
     sealed = seal(named, struct.pack("<IQ", 1, 5), folded=False)
     return send(wire.Kind.mailboxes, wire.BATCH.pack(5, 0, 1) + sealed)
 
 
-def end_to_end(dice):
+def end_to_end(prng):
     """Plays a contact, who has the pair's keys, and mutates at each layer."""
     ours, theirs = (Conversation("name", ADDRESS, KEY, KEY, lane=0) for _ in range(2))
-    hello = packets.Hello(0, bytes(32), sometimes_mutate(dice, theirs.ratchet.own_keys))
-    body = sometimes_mutate(dice, hello.seal(KEY, ADDRESS))
+    hello = packets.Hello(0, bytes(32), sometimes_mutate(prng, theirs.ratchet.own_keys))
+    body = sometimes_mutate(prng, hello.seal(KEY, ADDRESS))
     if packets.Hello.claimed_sender(body) and (hello := packets.Hello.open(KEY, body)):
         ours.receive_hello(hello, 1)
         ours.write(b"early", ADDRESS)
@@ -124,11 +124,11 @@ def end_to_end(dice):
     ratchet = copy.copy(theirs.ratchet)
     ratchet.peer_keys = ours.ratchet.own_keys
     for envelope in (Envelope(b"text"), Envelope(b"contents", "file.txt")):
-        record = ratchet.encrypt(mutate(dice, bytes(envelope)), leads=True)
-        theirs.stream.write(sometimes_mutate(dice, record)[: 2**16 - 1])
-    plain = bytes(packets._PACKET.size) + sometimes_mutate(dice, theirs.stream.unacked)
-    body = packets._seal(KEY, b"\x00\x01", sometimes_mutate(dice, plain))
-    packet = packets.Packet.open(KEY, sometimes_mutate(dice, body))
+        record = ratchet.encrypt(mutate(prng, bytes(envelope)), leads=True)
+        theirs.stream.write(sometimes_mutate(prng, record)[: 2**16 - 1])
+    plain = bytes(packets._PACKET.size) + sometimes_mutate(prng, theirs.stream.unacked)
+    body = packets._seal(KEY, b"\x00\x01", sometimes_mutate(prng, plain))
+    packet = packets.Packet.open(KEY, sometimes_mutate(prng, body))
     pieces = ours.receive(packet) if packet else []
     for piece in pieces:
         with contextlib.suppress(ValueError):  # The mail handler begins the conversation again.

@@ -14,7 +14,7 @@ constexpr Rules kThreadRules{
     .toy_curve = true, .clear_cipher = true, .record_nonces = false, .enclave_bytes = 1U << 28U};
 
 // Gives helpers a head start, or a busy machine would leave every task to the caller.
-class PatientBell final : public HelperCalls {
+class WaitingHelperCalls final : public HelperCalls {
  public:
   void rouse_helpers(size_t tasks) override {
     helper_threads->rouse_helpers(tasks);
@@ -27,10 +27,10 @@ class PatientBell final : public HelperCalls {
 
 void run_on_workers(const Params& params) {
   World world(1, kThreadRules);
-  PatientBell bell;
-  Fleet fleet(world, params, {}, &bell);
+  WaitingHelperCalls calls;
+  Fleet fleet(world, params, {}, &calls);
   // One helper more than the enclaves have room for, and all go to every enclave.
-  bell.helper_threads = std::make_unique<platform::HelperThreads>(params.threads + 1, [&] {
+  calls.helper_threads = std::make_unique<platform::HelperThreads>(params.threads + 1, [&] {
     for (const auto& node : fleet.nodes) node->enclave.help();
   });
   require(fleet.start() == Status::ok, "an honest start failed");
@@ -43,7 +43,7 @@ void run_on_workers(const Params& params) {
   for (uint32_t id = 0; id < params.clients; id++) {
     Session& session = sessions[id % params.servers];
     present[id] = session.credentials[id / params.servers];
-    const uint32_t to = world.dice.below(id + 1);
+    const uint32_t to = world.prng.below(id + 1);
     const uint64_t tag = present[to].tag.raw();
     bundles[id] = Bundle(plan)
                       .grant(to, tag, 0, 0, 9)
@@ -60,7 +60,7 @@ void run_on_workers(const Params& params) {
     require(mailboxes.size() == session.credentials.size(), "a mailbox is missing");
     for (const Mailbox& mailbox : mailboxes) model.check(mailbox);
   }
-  bell.helper_threads.reset();
+  calls.helper_threads.reset();
 }
 
 void call_from_many_threads() {
@@ -79,7 +79,7 @@ void call_from_many_threads() {
 
   std::atomic<bool> done{false};
   const auto hammer = [&](uint64_t seed) {
-    Dice dice(seed);
+    Prng prng(seed);
     Buffer out(1U << 18U);
     size_t size = 0;
     while (!done) {
@@ -88,10 +88,10 @@ void call_from_many_threads() {
       if (seen.epoch > kEpochs) done = true;
       uint32_t cursor = 0;
       node.enclave.feed(session.link, uploads[std::min(seen.epoch, kEpochs)], size);
-      node.enclave.seal(static_cast<Sealable>(dice.below(3)), cursor, {}, out, size);
+      node.enclave.seal(static_cast<Sealable>(prng.below(3)), cursor, {}, out, size);
       node.enclave.drain(session.link, out, size);
-      node.enclave.reset_link(session.link + 1, dice.one_in(2));
-      dice.one_in(4) ? node.enclave.close_batch() : node.enclave.work();
+      node.enclave.reset_link(session.link + 1, prng.one_in(2));
+      prng.one_in(4) ? node.enclave.close_batch() : node.enclave.work();
       node.enclave.help();
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }

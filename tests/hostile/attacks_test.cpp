@@ -128,7 +128,7 @@ TEST_F(KeysAndRestarts, AnImpostorWithoutThePinnedKeyCannotLink) {
   genuine.enclave.pin(fleet->keys);
   genuine.enclave.reset_link(1, true);
   const crypto::Identity impostor{{7}, load<crypto::Key>(&fleet->keys[sizeof(crypto::Key)])};
-  const auto first = crypto::Initiator().start(*world.suite, world.dice,
+  const auto first = crypto::Initiator().start(*world.suite, world.prng,
                                                manifest_hash(*world.suite, kParams, fleet->keys),
                                                &impostor, load<crypto::Key>(fleet->keys.data()));
   Buffer frame = frame_of(Kind::peer_handshake, *first);

@@ -1,6 +1,6 @@
 #include "campaign.hpp"
 
-#include "crowd.hpp"
+#include "clients.hpp"
 
 namespace teems::hostile {
 namespace {
@@ -9,7 +9,7 @@ constexpr size_t kTurns = 14;
 constexpr size_t kMostRunning = 3;
 
 // A client's parcels on the host's disk, and the mailboxes that went into them.
-struct Shelf {
+struct StoredParcels {
   Buffer parcels;
   std::vector<Mailbox> mailboxes;
 };
@@ -17,29 +17,29 @@ struct Shelf {
 struct Snapshot {
   std::vector<Buffer> states;
   History history;
-  std::map<uint32_t, Shelf> shelves;
+  std::map<uint32_t, StoredParcels> stored;
 };
 
 struct Running {
   std::unique_ptr<Fleet> fleet;
   Snapshot past;
-  Attendance attendance;
+  Connections connections;
   bool is_jammed = false;  // A repeated frame lies in wait on some link.
 };
 
-Params any_params(Dice& dice) {
-  const auto slots = [&] { return dice.one_in(8) ? 0 : 1 + dice.below(3); };
-  return {.clients = 1 + dice.below(10),
-          .servers = 1 + dice.below(4),
-          .threads = 1 + dice.below(2),
-          .msg_size = 64 + 16 * dice.below(2),
+Params any_params(Prng& prng) {
+  const auto slots = [&] { return prng.one_in(8) ? 0 : 1 + prng.below(3); };
+  return {.clients = 1 + prng.below(10),
+          .servers = 1 + prng.below(4),
+          .threads = 1 + prng.below(2),
+          .msg_size = 64 + 16 * prng.below(2),
           .token_out = slots(),
           .token_in = slots(),
           .id_out = slots(),
           .id_in = slots(),
-          .token_cycle = 1 + dice.below(2),
-          .engine = engine_number(dice.below(engines().size())),
-          .backlog = dice.one_in(8) ? 0 : 1 + dice.below(7)};
+          .token_cycle = 1 + prng.below(2),
+          .engine = engine_number(prng.below(engines().size())),
+          .backlog = prng.one_in(8) ? 0 : 1 + prng.below(7)};
 }
 
 class Campaign {
@@ -48,9 +48,9 @@ class Campaign {
 
   void run() {
     for (size_t turn = 0; turn < kTurns; turn++) {
-      if (running_.empty() || (!snapshots_.empty() && dice_.one_in(5))) start();
+      if (running_.empty() || (!snapshots_.empty() && prng_.one_in(5))) start();
       if (running_.empty()) continue;
-      const auto chosen = running_.begin() + dice_.below(running_.size());
+      const auto chosen = running_.begin() + prng_.below(running_.size());
       if (!run_epoch(*chosen)) running_.erase(chosen);
     }
     world_.check_nonces();
@@ -61,12 +61,12 @@ class Campaign {
   void start() {
     Snapshot past;
     if (!snapshots_.empty()) {
-      past = dice_.one_in(2) ? snapshots_.back() : dice_.pick(snapshots_);
-      if (dice_.one_in(4)) start_from_wrong_states(past.states);
+      past = prng_.one_in(2) ? snapshots_.back() : prng_.pick(snapshots_);
+      if (prng_.one_in(4)) start_from_wrong_states(past.states);
       score_.forks++;
     }
     auto fleet = std::make_unique<Fleet>(world_, params_, past.states);
-    watch(*fleet, dice_.one_in(8), 2);
+    watch(*fleet, prng_.one_in(8), 2);
     const Status status = fleet->start();
     require(status != Status::ok || !victim_, "a fleet started although a frame was spoilt");
     require(status == Status::ok || victim_ || repeated_, "an honest start failed");
@@ -76,9 +76,9 @@ class Campaign {
   }
 
   void start_from_wrong_states(std::vector<Buffer> states) {
-    const size_t server = dice_.below(states.size());
-    Buffer wrong = dice_.pick(dice_.pick(snapshots_).states);
-    if (wrong == states[server] || params_.servers == 1) dice_.pick(wrong) ^= 1U;
+    const size_t server = prng_.below(states.size());
+    Buffer wrong = prng_.pick(prng_.pick(snapshots_).states);
+    if (wrong == states[server] || params_.servers == 1) prng_.pick(wrong) ^= 1U;
     states[server] = wrong;
     require(Fleet(world_, params_, states).start() != Status::ok, "servers mixed their states");
   }
@@ -88,7 +88,7 @@ class Campaign {
     victim_.reset();
     repeated_ = false;
     countdown_ =
-        hostile ? 1 + dice_.below(rounds * params_.servers * (params_.servers - 1) + 1) : 0;
+        hostile ? 1 + prng_.below(rounds * params_.servers * (params_.servers - 1) + 1) : 0;
     fleet.tamper = [this](uint32_t, uint32_t receiver, Buffer& frames) {
       if (frames.empty()) return;
       const Buffer original = frames;
@@ -100,15 +100,15 @@ class Campaign {
   void spoil(uint32_t receiver, Buffer& frames) {
     score_.sabotaged++;
     const Buffer other = recorded_like(frames);
-    switch (dice_.below(6)) {
+    switch (prng_.below(6)) {
       case 0:
         frames.clear();
         break;
       case 1:
-        frames.resize(dice_.below(frames.size()));
+        frames.resize(prng_.below(frames.size()));
         break;
       case 2:
-        dice_.pick(frames) ^= 1U << dice_.below(8);
+        prng_.pick(frames) ^= 1U << prng_.below(8);
         break;
       case 3:
         frames = other;
@@ -130,30 +130,30 @@ class Campaign {
     for (const Buffer& other : recorded_) {
       if (load<uint64_t>(other.data()) == load<uint64_t>(frames.data())) alike.push_back(&other);
     }
-    if (!alike.empty()) return *dice_.pick(alike);
+    if (!alike.empty()) return *prng_.pick(alike);
     return recorded_.empty() ? Buffer(frames.size()) : recorded_.back();
   }
 
   // False if the fleet cannot go on.
   bool run_epoch(Running& running) {
     Fleet& fleet = *running.fleet;
-    Attendance& attendance = running.attendance;
-    crowd_.attend(fleet, running.past.history, attendance);
-    EpochModel model(plan_, running.past.history, attendance.present, attendance.included);
+    Connections& connections = running.connections;
+    clients_.connect_and_upload(fleet, running.past.history, connections);
+    EpochModel model(plan_, running.past.history, connections.present, connections.included);
 
     fleet.states.assign(params_.servers, {});
     fleet.parcels.assign(params_.servers, {});
-    watch(fleet, dice_.one_in(5), 10);
+    watch(fleet, prng_.one_in(5), 10);
     for (size_t step = most_steps(plan_); step > 0; step--) {
       fleet.step(Stage::release);
-      meddle(fleet.node(dice_.below(params_.servers)), fleet.keys);
+      meddle(fleet.node(prng_.below(params_.servers)), fleet.keys);
     }
     require(!victim_ || fleet.node(*victim_).stage() != Stage::release,
             "a server finished an epoch although a frame to it was spoilt");
 
-    check_mailboxes(attendance, model);
+    check_mailboxes(connections, model);
     check_parcels(running, model);
-    crowd_.learn(model.after);
+    clients_.learn(model.after);
     running.past.history = model.after;
     running.past.states = fleet.states;
     if (std::count(fleet.states.begin(), fleet.states.end(), Buffer{}) == 0) {
@@ -170,8 +170,8 @@ class Campaign {
     score_.token_messages += model.token_messages;
     score_.id_messages += model.id_messages;
     require(fleet.step() == Status::ok, "the next epoch did not open");
-    for (auto& [id, shelf] : running.past.shelves) {
-      if (dice_.one_in(4)) fold(fleet.home_of(id), shelf, model.after.enrolled.at(id));
+    for (auto& [id, stored] : running.past.stored) {
+      if (prng_.one_in(4)) fold(fleet.home_of(id), stored, model.after.enrolled.at(id));
     }
     return true;
   }
@@ -183,18 +183,18 @@ class Campaign {
             "an enclave opened twice");
     require(enclave.pin(keys) != Status::ok, "a manifest was pinned twice");
     require(enclave.close_batch() != Status::ok, "a batch was closed twice");
-    require(enclave.reset_link(dice_.below(params_.servers), true) != Status::ok,
+    require(enclave.reset_link(prng_.below(params_.servers), true) != Status::ok,
             "a link between servers was made again");
     require(node.stage() == Stage::storing || node.seal(Sealable::state).empty(),
             "a state was sealed in the middle of an epoch");
-    const uint32_t client_link = params_.servers + dice_.below(node.next_link);
+    const uint32_t client_link = params_.servers + prng_.below(node.next_link);
     require(node.stage() == Stage::release || node.drain(client_link).empty(),
             "a mailbox was released early");
     enclave.help();
   }
 
-  void check_mailboxes(Attendance& attendance, EpochModel& model) {
-    for (auto& [id, session] : attendance.sessions) {
+  void check_mailboxes(Connections& connections, EpochModel& model) {
+    for (auto& [id, session] : connections.sessions) {
       const std::vector<Mailbox> mailboxes = session.collect();
       require(mailboxes.size() == (session.node->stage() == Stage::release ? 1 : 0),
               "a client did not get exactly one mailbox for each completed epoch");
@@ -213,39 +213,39 @@ class Campaign {
       rest = rest.subspan(frame.size());
       const auto parcel = open_parcel(world_, frame, credential);
       require(parcel && parcel->header.client == id, "a parcel does not open for its client");
-      Shelf& shelf = running.past.shelves[id];
-      append(shelf.parcels, frame);
-      shelf.mailboxes.push_back({parcel->header.last_epoch, id, parcel->plain});
-      model.check(shelf.mailboxes.back());
+      StoredParcels& stored = running.past.stored[id];
+      append(stored.parcels, frame);
+      stored.mailboxes.push_back({parcel->header.last_epoch, id, parcel->plain});
+      model.check(stored.mailboxes.back());
     }
     for (const ConstBytes rest : unread) require(rest.empty(), "a parcel is for nobody");
   }
 
-  void fold(Node& home, Shelf& shelf, const Credential& credential) {
-    Buffer spoilt = shelf.parcels;
-    if (dice_.one_in(2)) {
-      append(spoilt, Bytes(shelf.parcels).last(std::min(plan_.parcel_bytes, spoilt.size())));
+  void fold(Node& home, StoredParcels& stored, const Credential& credential) {
+    Buffer spoilt = stored.parcels;
+    if (prng_.one_in(2)) {
+      append(spoilt, Bytes(stored.parcels).last(std::min(plan_.parcel_bytes, spoilt.size())));
     } else {
-      spoilt[spoilt.size() - 1 - dice_.below(sizeof(ParcelHeader) + crypto::kTagBytes)] ^= 1U;
+      spoilt[spoilt.size() - 1 - prng_.below(sizeof(ParcelHeader) + crypto::kTagBytes)] ^= 1U;
     }
     require(home.seal(Sealable::fold, spoilt).empty(), "repeated or altered parcels were folded");
 
-    shelf.parcels = home.seal(Sealable::fold, shelf.parcels);
-    require(!shelf.parcels.empty(), "honest parcels were not folded");
-    const auto folded = open_parcel(world_, shelf.parcels, credential);
-    require(folded && folded->plain == fold_model(plan_, shelf.mailboxes) &&
-                folded->header.first_epoch == shelf.mailboxes.front().epoch &&
-                folded->header.last_epoch == shelf.mailboxes.back().epoch,
+    stored.parcels = home.seal(Sealable::fold, stored.parcels);
+    require(!stored.parcels.empty(), "honest parcels were not folded");
+    const auto folded = open_parcel(world_, stored.parcels, credential);
+    require(folded && folded->plain == fold_model(plan_, stored.mailboxes) &&
+                folded->header.first_epoch == stored.mailboxes.front().epoch &&
+                folded->header.last_epoch == stored.mailboxes.back().epoch,
             "a folded parcel differs from the model");
     score_.folds++;
   }
 
   World world_;
   Score& score_;
-  Dice& dice_ = world_.dice;
-  const Params params_ = any_params(dice_);
+  Prng& prng_ = world_.prng;
+  const Params params_ = any_params(prng_);
   const Plan plan_ = make_plan(params_);
-  Crowd crowd_{world_, plan_};
+  HostileClients clients_{world_, plan_};
   std::vector<Running> running_;
   std::vector<Snapshot> snapshots_;
   std::vector<Buffer> recorded_;

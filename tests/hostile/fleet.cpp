@@ -143,7 +143,7 @@ Session::Session(Node& node, ConstBytes keys) : node(&node), link(node.next_link
   crypto::Suite& suite = *node.world.suite;
   crypto::Initiator initiator{};
   const auto first =
-      initiator.start(suite, node.world.dice, manifest_hash(suite, node.plan.params, keys), nullptr,
+      initiator.start(suite, node.world.prng, manifest_hash(suite, node.plan.params, keys), nullptr,
                       load<crypto::Key>(&keys[node.index * sizeof(crypto::Key)]));
   if (!first) return;
   node.enclave.reset_link(link, true);

@@ -72,9 +72,9 @@ std::array<std::vector<uint8_t*>, 64>& spare_blocks() {
 
 }  // namespace
 
-World::World(uint64_t seed, const Rules& rules) : rules(rules), dice(seed), suite(make_suite()) {
-  dice.fill(sealing_key);
-  dice.fill(door_key);
+World::World(uint64_t seed, const Rules& rules) : rules(rules), prng(seed), suite(make_suite()) {
+  prng.fill(sealing_key);
+  prng.fill(door_key);
 }
 
 std::unique_ptr<crypto::Suite> World::make_suite() { return std::make_unique<WatchedSuite>(*this); }
@@ -92,8 +92,8 @@ void World::check_nonces() {
 }
 
 bool SeededPlatform::entropy(Bytes out) {
-  Dice stuck(0);
-  (world_->rules.stuck_entropy ? stuck : world_->dice).fill(out);
+  Prng stuck(0);
+  (world_->rules.stuck_entropy ? stuck : world_->prng).fill(out);
   return true;
 }
 
@@ -119,7 +119,7 @@ void SeededPlatform::release(uint8_t* memory, size_t bytes) {
 // As on SGX, a blob opens only where it was sealed. Its nonce comes first.
 bool SeededPlatform::seal_key(const crypto::Key& key, SealedKey& sealed) {
   crypto::Nonce nonce;
-  world_->dice.fill(nonce);
+  world_->prng.fill(nonce);
   store(sealed.data(), nonce);
   uint8_t* body = &sealed[sizeof nonce];
   world_->suite->seal(world_->sealing_key, nonce, {}, key, body, body + key.size());

@@ -22,9 +22,9 @@ inline void require(bool holds, const char* otherwise) {
 }
 
 // SplitMix64, which gives the same numbers under every standard library.
-class Dice final : public oblivious::Random {
+class Prng final : public oblivious::Random {
  public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
+  explicit Prng(uint64_t seed) : state_(seed) {}
 
   uint64_t next() {
     uint64_t mixed = state_ += 0x9E3779B97F4A7C15;
@@ -67,7 +67,7 @@ class World {
   void check_nonces();
 
   Rules rules;
-  Dice dice;
+  Prng prng;
   crypto::Key sealing_key{};
   crypto::Key door_key{};
   std::unique_ptr<crypto::Suite> suite;  // For the clients.

@@ -6,28 +6,29 @@
 namespace teems::hostile {
 
 // The clients of one running fleet.
-struct Attendance {
+struct Connections {
   std::map<uint32_t, Session> sessions;  // Those that are owed a mailbox.
   std::map<uint32_t, Credential> present;
   std::map<uint32_t, Buffer> included;
 };
 
-class Crowd {
+class HostileClients {
  public:
-  Crowd(World& world, const Plan& plan) : dice_(world.dice), plan_(plan), params_(plan.params) {}
+  HostileClients(World& world, const Plan& plan)
+      : prng_(world.prng), plan_(plan), params_(plan.params) {}
 
   // Connects the clients and uploads their bundles, well or badly.
-  void attend(Fleet& fleet, const History& history, Attendance& attendance);
+  void connect_and_upload(Fleet& fleet, const History& history, Connections& connections);
   void learn(const History& history);
 
  private:
-  void connect(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id);
-  void upload(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id);
-  Buffer compose(const History& history, const Attendance& attendance, uint32_t id);
-  Address any_address(const Attendance& attendance);
-  std::pair<Token, Address> any_token(const Attendance& attendance, uint32_t id);
+  void connect(Fleet& fleet, const History& history, Connections& connections, uint32_t id);
+  void upload(Fleet& fleet, const History& history, Connections& connections, uint32_t id);
+  Buffer compose(const History& history, const Connections& connections, uint32_t id);
+  Address any_address(const Connections& connections);
+  std::pair<Token, Address> any_token(const Connections& connections, uint32_t id);
 
-  Dice& dice_;
+  Prng& prng_;
   const Plan& plan_;
   const Params& params_;
   std::vector<std::pair<uint32_t, Credential>> credentials_;

@@ -1,38 +1,40 @@
-#include "crowd.hpp"
+#include "clients.hpp"
 
 #include <utility>
 
 namespace teems::hostile {
 
-void Crowd::attend(Fleet& fleet, const History& history, Attendance& attendance) {
-  attendance.included.clear();
-  for (uint32_t id = 0; id < params_.clients; id++) connect(fleet, history, attendance, id);
+void HostileClients::connect_and_upload(Fleet& fleet, const History& history,
+                                        Connections& connections) {
+  connections.included.clear();
+  for (uint32_t id = 0; id < params_.clients; id++) connect(fleet, history, connections, id);
   for (uint32_t id = 0; id < params_.clients; id++) {
-    if (attendance.sessions.contains(id)) upload(fleet, history, attendance, id);
+    if (connections.sessions.contains(id)) upload(fleet, history, connections, id);
   }
 }
 
-void Crowd::learn(const History& history) {
+void HostileClients::learn(const History& history) {
   tokens_.insert(history.tokens.begin(), history.tokens.end());
 }
 
-void Crowd::connect(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id) {
+void HostileClients::connect(Fleet& fleet, const History& history, Connections& connections,
+                             uint32_t id) {
   Node& home = fleet.home_of(id);
-  auto& [sessions, present, included] = attendance;
-  if (sessions.contains(id) && dice_.one_in(8)) {
+  auto& [sessions, present, included] = connections;
+  if (sessions.contains(id) && prng_.one_in(8)) {
     home.enclave.reset_link(sessions.at(id).link, false);
     sessions.erase(id);
   }
-  if (!credentials_.empty() && dice_.one_in(8)) {
-    const Credential& stolen = dice_.pick(credentials_).second;
+  if (!credentials_.empty() && prng_.one_in(8)) {
+    const Credential& stolen = prng_.pick(credentials_).second;
     const bool is_current = present.contains(id) && present.at(id).secret == stolen.secret;
     require(is_current || Session(home, fleet.keys).attach(id, stolen) == Answer::bad_proof,
             "another client's secret, or a rolled-back one, was accepted");
   }
-  if (history.enrolled.contains(id) && dice_.one_in(16)) {
+  if (history.enrolled.contains(id) && prng_.one_in(16)) {
     require(Session(home, fleet.keys).enrol(id) == Answer::taken, "an invitation worked twice");
   }
-  if (sessions.contains(id) || dice_.one_in(6)) return;
+  if (sessions.contains(id) || prng_.one_in(6)) return;
 
   Session session(home, fleet.keys);
   const bool known = history.enrolled.contains(id);
@@ -45,10 +47,11 @@ void Crowd::connect(Fleet& fleet, const History& history, Attendance& attendance
   sessions.emplace(id, session);
 }
 
-void Crowd::upload(Fleet& fleet, const History& history, Attendance& attendance, uint32_t id) {
-  Session& session = attendance.sessions.at(id);
+void HostileClients::upload(Fleet& fleet, const History& history, Connections& connections,
+                            uint32_t id) {
+  Session& session = connections.sessions.at(id);
   const uint64_t epoch = history.epoch + 1;
-  const Buffer plain = compose(history, attendance, id);
+  const Buffer plain = compose(history, connections, id);
   Buffer frame = session.seal_bundle(plain, epoch);
   const auto reconnect = [&] {
     Session newer(*session.node, fleet.keys);
@@ -56,90 +59,91 @@ void Crowd::upload(Fleet& fleet, const History& history, Attendance& attendance,
     return std::exchange(session, newer);
   };
 
-  switch (dice_.below(16)) {
+  switch (prng_.below(16)) {
     case 0:  // Withheld.
       break;
     case 1: {  // Altered.
       Buffer altered = frame;
-      dice_.pick(altered) ^= 1U << dice_.below(8);
-      if (session.send(altered) != Status::ok) attendance.sessions.erase(id);
+      prng_.pick(altered) ^= 1U << prng_.below(8);
+      if (session.send(altered) != Status::ok) connections.sessions.erase(id);
       break;
     }
     case 2:  // Swapped for one of another client, epoch or fork.
-      if (!frames_.empty()) session.send(dice_.pick(frames_));
+      if (!frames_.empty()) session.send(prng_.pick(frames_));
       break;
     case 3:  // Sent on a link that has been replaced.
       require(reconnect().send(frame) == Status::link_closed, "a replaced link is still open");
       break;
     case 4:  // Followed by another on a second link.
       session.send(frame);
-      attendance.included[id] = plain;
+      connections.included[id] = plain;
       reconnect();
-      session.send(session.seal_bundle(compose(history, attendance, id), epoch));
+      session.send(session.seal_bundle(compose(history, connections, id), epoch));
       break;
     default:
       require(session.send(frame) == Status::ok, "a bundle's contents caused an error");
-      attendance.included[id] = plain;
-      if (dice_.one_in(4)) session.send(frame);
+      connections.included[id] = plain;
+      if (prng_.one_in(4)) session.send(frame);
   }
   frames_.push_back(frame);
 }
 
-Buffer Crowd::compose(const History& history, const Attendance& attendance, uint32_t id) {
+Buffer HostileClients::compose(const History& history, const Connections& connections,
+                               uint32_t id) {
   Bundle bundle(plan_);
-  if (dice_.one_in(32)) {
-    dice_.fill(bundle.plain);
+  if (prng_.one_in(32)) {
+    prng_.fill(bundle.plain);
     return bundle.plain;
   }
   const auto mostly_below = [&](size_t bound) {
-    return dice_.one_in(8) || bound == 0 ? dice_.below(bound + 2) : dice_.below(bound);
+    return prng_.one_in(8) || bound == 0 ? prng_.below(bound + 2) : prng_.below(bound);
   };
-  const Address holder = any_address(attendance);
+  const Address holder = any_address(connections);
   const uint64_t slot = mostly_below(params_.token_in);
   const uint64_t phase = mostly_below(params_.token_cycle);
   bundle.grant(holder.id, holder.tag, slot, phase,
-               dice_.one_in(16) ? kLow48 + dice_.below(2) : history.epoch + dice_.below(8));
+               prng_.one_in(16) ? kLow48 + prng_.below(2) : history.epoch + prng_.below(8));
 
   Buffer body(params_.msg_size - sizeof(MessageHeader));
   for (size_t i = 0; i < plan_.out_slots; i++) {
-    if (dice_.one_in(8)) continue;
-    Address to = any_address(attendance);
+    if (prng_.one_in(8)) continue;
+    Address to = any_address(connections);
     if (i < params_.token_out) {
-      const auto [token, receiver] = any_token(attendance, id);
+      const auto [token, receiver] = any_token(connections, id);
       bundle.spend(i, token);
-      if (!dice_.one_in(8)) to = receiver;
+      if (!prng_.one_in(8)) to = receiver;
     }
-    dice_.fill(body);
-    const uint64_t stray_bits = dice_.one_in(8) ? dice_.next() << 48U : 0;
-    const uint64_t length = dice_.one_in(16) ? body.size() + 1 : dice_.below(body.size() + 1);
+    prng_.fill(body);
+    const uint64_t stray_bits = prng_.one_in(8) ? prng_.next() << 48U : 0;
+    const uint64_t length = prng_.one_in(16) ? body.size() + 1 : prng_.below(body.size() + 1);
     bundle.write(i, to.id, to.tag | stray_bits, body, length);
   }
   return bundle.plain;
 }
 
-Address Crowd::any_address(const Attendance& attendance) {
-  if (dice_.one_in(8)) {
-    const auto& [id, credential] = dice_.pick(credentials_);
+Address HostileClients::any_address(const Connections& connections) {
+  if (prng_.one_in(8)) {
+    const auto& [id, credential] = prng_.pick(credentials_);
     return {id, credential.tag.raw()};
   }
   // The first client is everyone's favourite, so that its ID slots overflow.
-  const uint32_t id = dice_.one_in(3) ? 0 : dice_.below(params_.clients + 1);
-  return {id, attendance.present.contains(id) ? attendance.present.at(id).tag.raw() : 0};
+  const uint32_t id = prng_.one_in(3) ? 0 : prng_.below(params_.clients + 1);
+  return {id, connections.present.contains(id) ? connections.present.at(id).tag.raw() : 0};
 }
 
-std::pair<Token, Address> Crowd::any_token(const Attendance& attendance, uint32_t id) {
-  const bool steals = dice_.one_in(8);
+std::pair<Token, Address> HostileClients::any_token(const Connections& connections, uint32_t id) {
+  const bool steals = prng_.one_in(8);
   std::vector<std::pair<Token, Address>> choices;
   for (const auto& [words, lease] : tokens_) {
     if (steals || lease.holder.id == id) {
       choices.emplace_back(load<Token>(bytes_of(words).data()), lease.receiver);
     }
   }
-  if (choices.empty()) return {Token{}, any_address(attendance)};
-  auto choice = dice_.pick(choices);
-  if (dice_.one_in(8)) {
+  if (choices.empty()) return {Token{}, any_address(connections)};
+  auto choice = prng_.pick(choices);
+  if (prng_.one_in(8)) {
     const Bytes forged = writable_bytes_of(choice.first);
-    dice_.pick(forged) ^= 1U << dice_.below(8);
+    prng_.pick(forged) ^= 1U << prng_.below(8);
   }
   return choice;
 }
