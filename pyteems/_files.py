@@ -76,7 +76,8 @@ def locked(
     Raises BlockingIOError if another holder outlasts the wait, and otherwise NoLocksError or what
     opening the file raises.
     """
-    descriptor = os.open(path, os.O_RDONLY if shared else os.O_WRONLY | os.O_CREAT, mode)
+    how = os.O_RDONLY if shared else os.O_RDWR | os.O_CREAT
+    descriptor = os.open(path, how | os.O_NONBLOCK, mode)
     try:
         deadline = time.monotonic() + wait_seconds
         while True:

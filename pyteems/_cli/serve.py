@@ -71,7 +71,7 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
     """Create the fleet in a folder, or reopen it, and run epochs until stopped.
 
-    The folder remembers every setting but --hosts. The clock, the door and the metrics endpoint
+    The folder remembers every setting but --hosts. Hosts, addresses, ports, the clock and the door
     can be changed at a later start.
     """
     launcher = launcher_from(options)

@@ -24,6 +24,7 @@ class Controller:
     def __init__(self, name: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
         # Gives a count that grows with any progress, and the name of the process that is awaited.
         self.status: Callable[[], tuple[int, str | None]] = lambda: (0, None)
+        self.computing_is_progress = True  # Not for a process that strangers can keep busy.
         self._name, self._reader, self._writer = name, reader, writer
 
     def tell(self, kind: str, **fields: Any) -> None:
@@ -38,7 +39,8 @@ class Controller:
         last_cpu, last_progress = 0.0, 0
         while True:
             cpu, (progress, awaits) = time.process_time(), self.status()
-            busy = cpu - last_cpu > _IDLE_CPU_SECONDS or progress != last_progress
+            computed = self.computing_is_progress and cpu - last_cpu > _IDLE_CPU_SECONDS
+            busy = computed or progress != last_progress
             self._writer.write(encode_line(SUPERVISOR, "beat", busy=busy, awaits=awaits))
             last_cpu, last_progress = cpu, progress
             await asyncio.sleep(BEAT_SECONDS)

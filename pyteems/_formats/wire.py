@@ -30,6 +30,7 @@ class Kind(enum.IntEnum):
     mailboxes = 4
     parcel = 5
     peer_handshake = 6
+    full = 7
 
 
 def invitation(door_key: bytes, first: int, count: int) -> bytes:

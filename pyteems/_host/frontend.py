@@ -11,12 +11,14 @@ from pyteems import _core
 from pyteems._formats.wire import FRAME, VERSION, Kind
 from pyteems._host.link import Link
 from pyteems._host.reactor import Reactor
-from pyteems._host.sockets import set_buffers, wide_buffer_bytes
+from pyteems._host.sockets import fail_when_silent, set_buffers, wide_buffer_bytes
 
 _HANDSHAKE_BYTES = 48
-_PENDING_FRAME_BYTES = 128  # Holds a handshake or a request.
+_PENDING_FRAME_BYTES = 256  # Holds a handshake or a request.
 _CLIENT_BUFFER_BYTES = 2**16
-_RESERVED_FILES = 64
+_RESERVED_FILES = 32
+# Even a full server lets clients replace their links, and tells others why not.
+_LEAST_PENDING = 16
 _ACCEPTS_AT_ONCE = 64
 _TICK_SECONDS = 0.25
 
@@ -31,10 +33,22 @@ class Limits:
     sending_seconds: float = 30  # For a client to take any of what waits for it.
     behind_bytes: int = 2**18  # Of mailboxes queued for a client since it last caught up.
     bulk_buffer_bytes: int | None = None  # Socket buffers of peers and links with many clients.
+    dead_seconds: int = 30  # Of silence from a client's kernel, where TCP would wait 15 minutes.
 
     def widen(self, link: Link) -> None:
         link.widen()
         set_buffers(link.socket, self.bulk_buffer_bytes or wide_buffer_bytes())
+
+
+def files_needed(servers: int, clients: int) -> int:
+    """The limit on open files under which a server can keep this many clients online."""
+    return _RESERVED_FILES + _LEAST_PENDING + servers + clients
+
+
+def most_clients(servers: int) -> int:
+    """How many this process can keep online."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return max(files - files_needed(servers, 0), 1)
 
 
 class _Pending(NamedTuple):
@@ -73,8 +87,8 @@ class Frontend:
         self._by_first: dict[int, Link] = {}
         self._unused_numbers = iter(range(servers, servers + plan.client_links))
         self._free_numbers: list[int] = []
-        files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._most_connections = max(files - servers - _RESERVED_FILES, _RESERVED_FILES)
+        self._most_clients = most_clients(servers)
+        self.turned_away = 0
         # Counts ticks, so that the time that the server spends computing is held against no one.
         self._clock = 0.0
         self._accepting = False
@@ -133,8 +147,8 @@ class Frontend:
             self._by_origin[origin][link] = None
 
     def _full(self) -> bool:
-        room = min(self._limits.pending, self._most_connections - len(self.clients))
-        return len(self.pending) >= room
+        room = _LEAST_PENDING + max(self._most_clients - len(self.clients), 0)
+        return len(self.pending) >= min(self._limits.pending, room)
 
     def _victim(self, older_than: float) -> Link | None:
         """The oldest pending link of the address with the most, so a flood displaces itself."""
@@ -184,6 +198,11 @@ class Frontend:
         if not used:
             return 0
         first, count = self._reactor.enclave.attached(link.number)
+        if count == 1 and first not in self._by_first and len(self.clients) >= self._most_clients:
+            self.turned_away += 1
+            link.send(FRAME.pack(VERSION, Kind.full, 0, 0))
+            link.close("the server has no descriptor to spare")
+            return used
         if count:
             self._attach(link, first, count)
         link.flush()
@@ -202,6 +221,7 @@ class Frontend:
         else:
             link.frame_limit_bytes = link.read_bytes = self._plan.max_client_frame_bytes
             set_buffers(link.socket, _CLIENT_BUFFER_BYTES)
+            fail_when_silent(link.socket, self._limits.dead_seconds)
 
     def _end_pending(self, link: Link) -> None:
         if pending := self.pending.pop(link, None):

@@ -31,7 +31,7 @@ class Link:
 
         self.socket = connection
         self.closed = False
-        self.sent_bytes = 0
+        self.sent_bytes = self.received_bytes = 0
         self._reactor = reactor
         self._fd = connection.fileno()
         self._held = b""
@@ -102,6 +102,7 @@ class Link:
         if not size:
             self.close("closed by the other end")
             return
+        self.received_bytes += size
         if held:
             buffer[:held] = self._held
         self._offer(buffer[: held + size])

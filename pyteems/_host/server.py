@@ -63,6 +63,10 @@ class Server:
         return sum(link.sent_bytes for link in self._peers.values())
 
     @property
+    def received_from_peers_bytes(self) -> int:
+        return sum(link.received_bytes for link in self._peers.values())
+
+    @property
     def events(self) -> int:
         """Grows whenever a socket is read or written."""
         return self._reactor.events

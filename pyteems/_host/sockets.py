@@ -67,6 +67,17 @@ def set_buffers(connection: socket.socket, size_bytes: int | None) -> None:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size_bytes)
 
 
+def fail_when_silent(connection: socket.socket, dead_seconds: int) -> None:
+    """Has the kernel fail a connection, idle or not, that takes nothing for this long."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in (
+        (socket.TCP_KEEPIDLE, max(dead_seconds // 2, 1)),
+        (socket.TCP_KEEPINTVL, max(dead_seconds // 10, 1)),
+        (socket.TCP_USER_TIMEOUT, dead_seconds * 1000),
+    ):
+        connection.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
 def reason(error: Exception) -> str:
     """The system's words for an error, without what Python adds."""
     if isinstance(error, socket.gaierror):

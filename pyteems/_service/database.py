@@ -2,25 +2,41 @@
 
 import errno
 import sqlite3
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pyteems import _core
 from pyteems._errors import TeemsError
-from pyteems._formats.params import Params, plan_of
-from pyteems._formats.wire import FRAME, PARCEL
+from pyteems._formats.params import Params
+from pyteems._service.salvage import salvage
+from pyteems._service.stored_mail import StoredMail
 
-_VERSION = 1
-_SCHEMA = f"""
-    BEGIN;
+_VERSION = 2
+_FIRST_SCHEMA = """
     CREATE TABLE states (epoch INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
     CREATE TABLE parcels (client INTEGER NOT NULL, epoch INTEGER NOT NULL, frame BLOB NOT NULL);
     CREATE UNIQUE INDEX parcels_by_client ON parcels (client, epoch);
     CREATE TABLE folds (client INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, frame BLOB NOT NULL);
-    PRAGMA user_version = {_VERSION};
-    COMMIT;
+    PRAGMA user_version = 1;
 """
+# A client has a fold on either side of a lost parcel. The fleet cannot run without a state, so
+# each is kept twice.
+_TO_VERSION_2 = """
+    ALTER TABLE folds RENAME TO single_folds;
+    CREATE TABLE folds (client INTEGER NOT NULL, epoch INTEGER NOT NULL, frame BLOB NOT NULL);
+    CREATE UNIQUE INDEX folds_by_client ON folds (client, epoch);
+    INSERT INTO folds SELECT * FROM single_folds;
+    DROP TABLE single_folds;
+    CREATE TABLE spare_states (epoch INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
+    INSERT INTO spare_states SELECT * FROM states;
+    CREATE TABLE set_aside (client INTEGER NOT NULL, epoch INTEGER NOT NULL, frame BLOB NOT NULL);
+    CREATE UNIQUE INDEX set_aside_by_client ON set_aside (client, epoch);
+    PRAGMA user_version = 2;
+"""
+_STATE_TABLES = ("states", "spare_states")
+_STATE_HEAD = struct.Struct("<16xQ")  # Of a sealed state: its epoch.
 # A rollback journal, unlike a write-ahead log, writes a parcel once: free pages need no copy.
 _SETTINGS = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -31,127 +47,111 @@ _SETTINGS = """
     BEGIN EXCLUSIVE;
     COMMIT;
 """
-_LOCK_SECONDS = 10  # A server that is being stopped may still hold the store.
-_PIECE_BYTES = 2**20
-_LEAST_WAITING = 4  # An online client has up to three parcels that it has yet to report.
-_LEAST_FOLDS = 16
-
-
-def fold_interval(params: Params) -> int:
-    """How many parcels wait before a fold: about as many as the fold itself is large."""
-    return max(params.token_cycle * params.backlog, _LEAST_WAITING)
+_LOCK_SECONDS = 3  # A server that is being stopped may still hold the database.
+RESTORE = "restore the fleet's folder from a backup"
 
 
 class Database:
-    """Every change is one transaction, so a kill or a full disk leaves the last whole epoch."""
+    """Every change is one transaction, so a kill or a full disk leaves the last whole epoch.
+
+    Nothing changes before `resume_after`, unless SQLite's own structure has to be repaired.
+    """
 
     def __init__(self, path: Path, params: Params, *, create: bool) -> None:
-        self._path, self._params = path, params
-        self._parcel_bytes = plan_of(params).parcel_bytes
-        self._buffer = memoryview(bytearray(max(_PIECE_BYTES, self._parcel_bytes)))
+        self.path = path
+        self._version = 0
         if not create and not path.exists():
             raise TeemsError(f"its store {path} is missing; put it back from where it was moved")
         with self._errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
             self._db = sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)
-            self._db.executescript(_SETTINGS)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version == 0 and create:
-                self._db.executescript(_SCHEMA)
-            elif version != _VERSION:
-                raise TeemsError(f"{path} has version {version}, and this pyteems reads {_VERSION}")
+        try:
+            self._check_schema(create)
+        except TeemsError:
+            self._db.close()
+            raise
+        self._mail = StoredMail(self._db, params)
 
     @property
     def size_bytes(self) -> int:
-        return self._path.stat().st_size
+        return self.path.stat().st_size
 
     def last_epoch(self) -> int:
         """The newest that is stored here, which the other servers may lack; 0 if none."""
-        with self._errors():
-            return int(self._db.execute("SELECT max(epoch) FROM states").fetchone()[0] or 0)
+        tables = [self._states(table) for table in self._state_tables()]
+        for states in tables:
+            if states and all(_epoch_of(sealed) == epoch for epoch, sealed in states):
+                return max(epoch for epoch, _ in states)
+        keys = [{epoch for epoch, _ in states} for states in tables]
+        sound = {epoch for states in tables for epoch, it in states if _epoch_of(it) == epoch}
+        return max(sound | set.intersection(*keys), default=0)
 
-    def sealed_state(self, epoch: int) -> bytes:
-        """Empty for epoch 0, which is a new fleet's."""
-        with self._errors():
-            row = self._db.execute("SELECT sealed FROM states WHERE epoch = ?", [epoch]).fetchone()
-        if epoch and not row:
-            raise TeemsError(f"{self._path} holds no state of epoch {epoch}")
-        return bytes(row[0]) if row else b""
+    def sealed_states(self, epoch: int) -> list[bytes]:
+        """The copies that differ, and so one unless there is damage."""
+        rows = (row for table in self._state_tables() for row in self._states(table))
+        # An empty state would start a new fleet.
+        return list({sealed: None for number, sealed in rows if number == epoch and sealed})
 
-    def forget_after(self, epoch: int) -> None:
-        """Drops an epoch that not every server stored, and that no client therefore saw."""
+    def resume_after(self, epoch: int, sealed: bytes) -> None:
+        """Keeps only the state that was opened, and drops the mail of any later epoch."""
+        if self._version == 1:
+            with self._errors(), self._db:
+                self._db.executescript(f"BEGIN; {_TO_VERSION_2}")
+            self._version = _VERSION
         with self._transaction():
-            self._db.execute("DELETE FROM states WHERE epoch > ?", [epoch])
-            self._db.execute("DELETE FROM parcels WHERE epoch > ?", [epoch])
+            for table in _STATE_TABLES:
+                self._db.execute(f"DELETE FROM {table}")
+                if epoch:
+                    self._db.execute(f"INSERT INTO {table} VALUES (?, ?)", [epoch, sealed])
+            for table in ("parcels", "folds"):
+                self._db.execute(f"DELETE FROM {table} WHERE epoch > ?", [epoch])
 
     def waiting(self, client: int) -> bytes:
         """The frames of all that waits for a client, oldest first."""
         with self._errors():
-            return self._frames(client)
+            return self._mail.waiting(client)
 
-    def save_epoch(self, enclave: _core.Enclave) -> None:
-        """Makes the epoch durable. The enclave must be in `storing`."""
-        progress = enclave.progress()
-        epoch = progress.epoch
+    def count_set_aside(self) -> int:
+        with self._errors():
+            return self._mail.count_set_aside()
+
+    def save_epoch(self, enclave: _core.Enclave) -> list[str]:
+        """Makes the epoch durable, and returns the damage it met. The stage must be `storing`."""
+        epoch, sealed = enclave.progress().epoch, enclave.seal_state()
         with self._transaction():
             # Writing comes before deleting: a page that is freed and reused must be journalled.
-            self._db.execute("INSERT INTO states VALUES (?, ?)", [epoch, enclave.seal_state()])
-            saved = self._insert_parcels(enclave, epoch)
-            self._db.execute("DELETE FROM states WHERE epoch < ?", [epoch - 1])
-            self._db.executemany("DELETE FROM parcels WHERE client = ? AND epoch <= ?", saved)
-            self._db.executemany("DELETE FROM folds WHERE client = ? AND epoch <= ?", saved)
-            for client in self._due_for_folding(epoch, progress.enrolled):
-                # This epoch stays out of the fold, since it may yet be forgotten.
-                self._fold(enclave, client, epoch - 1)
+            for table in _STATE_TABLES:
+                self._db.execute(f"INSERT INTO {table} VALUES (?, ?)", [epoch, sealed])
+            damage = self._mail.save_epoch(enclave)
+            for table in _STATE_TABLES:
+                self._db.execute(f"DELETE FROM {table} WHERE epoch < ?", [epoch - 1])
+        return damage
 
     def close(self) -> None:
         self._db.close()
 
-    def _insert_parcels(self, enclave: _core.Enclave, epoch: int) -> list[tuple[int, int]]:
-        """Returns each client with the epoch up to which it has saved its mail."""
-        saved: list[tuple[int, int]] = []
-        cursor = 0
-        while True:
-            size, cursor = enclave.seal_parcels(cursor, self._buffer)
-            if not size:
-                return saved
-            rows = []
-            for at in range(0, size, self._parcel_bytes):
-                client, *_, saved_epoch = PARCEL.unpack_from(self._buffer, at + FRAME.size)
-                rows.append((client, epoch, self._buffer[at : at + self._parcel_bytes]))
-                saved.append((client, saved_epoch))
-            self._db.executemany("INSERT INTO parcels VALUES (?, ?, ?)", rows)
-
-    def _due_for_folding(self, epoch: int, enrolled: int) -> list[int]:
-        """At most twice the steady rate, or clients who left together would stall an epoch."""
-        interval = fold_interval(self._params)
-        rows = self._db.execute(
-            "SELECT client FROM parcels GROUP BY client HAVING min(epoch) <= ?"
-            " ORDER BY min(epoch) LIMIT ?",
-            [epoch - interval, max(_LEAST_FOLDS, 2 * enrolled // interval)],
-        )
-        return [client for (client,) in rows]
-
-    def _fold(self, enclave: _core.Enclave, client: int, last_epoch: int) -> None:
-        try:
-            frame = enclave.fold(self._frames(client, last_epoch))
-        except _core.EnclaveError as error:
+    def _check_schema(self, create: bool) -> None:
+        with self._errors():
+            self._db.text_factory = bytes  # One flipped bit makes a blob text.
+            self._db.executescript(_SETTINGS)
+            if not self._db.execute("PRAGMA user_version").fetchone()[0] and create:
+                self._db.executescript(f"BEGIN; {_FIRST_SCHEMA} COMMIT")
+            (self._version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if not self._version:
+            raise TeemsError(f"{self.path} holds no server's data; {RESTORE}")
+        if self._version not in range(1, _VERSION + 1):
             raise TeemsError(
-                f"cannot fold client {client}'s mail in {self._path}: {error}"
-            ) from None
-        self._db.execute("REPLACE INTO folds VALUES (?, ?, ?)", [client, last_epoch, frame])
-        self._db.execute(
-            "DELETE FROM parcels WHERE client = ? AND epoch <= ?", [client, last_epoch]
-        )
+                f"{self.path} has version {self._version}, and this pyteems reads up to {_VERSION}"
+            )
 
-    def _frames(self, client: int, last_epoch: int = 2**62) -> bytes:
-        folded = self._db.execute("SELECT frame FROM folds WHERE client = ?", [client])
-        plain = self._db.execute(
-            "SELECT frame FROM parcels WHERE client = ? AND epoch <= ? ORDER BY epoch",
-            [client, last_epoch],
-        )
-        return b"".join(frame for (frame,) in (*folded, *plain))
+    def _state_tables(self) -> tuple[str, ...]:
+        return _STATE_TABLES if self._version > 1 else _STATE_TABLES[:1]
+
+    def _states(self, table: str) -> list[tuple[int, bytes]]:
+        with self._errors():
+            query = f"SELECT epoch, CAST(coalesce(sealed, '') AS BLOB) FROM {table} WHERE epoch"
+            return [(epoch, sealed or b"") for epoch, sealed in self._db.execute(query)]
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -160,18 +160,45 @@ class Database:
             yield
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _errors(self, *, repair: bool = True) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise self._fault(error.sqlite_errorcode == sqlite3.SQLITE_FULL, error) from None
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_CORRUPT and self._version and repair:
+                raise self._repaired() from None
+            raise self._fault(code, error) from None
+        except UnicodeDecodeError:  # SQLite's message quoted the schema.
+            raise self._fault(sqlite3.SQLITE_CORRUPT, "malformed database schema") from None
         except OSError as error:
-            raise self._fault(error.errno == errno.ENOSPC, error.strerror) from None
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            raise self._fault(sqlite3.SQLITE_FULL if full else 0, error.strerror) from None
 
-    def _fault(self, disk_full: bool, cause: object) -> TeemsError:
-        if disk_full:
+    def _repaired(self) -> TeemsError:
+        with self._errors(repair=False):
+            kept = salvage(self._db, self.path)
+        return TeemsError(
+            f"{self.path} was damaged, and has been rebuilt from what could be read;"
+            f" the old file is {kept.name}"
+        )
+
+    def _fault(self, code: int, cause: object) -> TeemsError:
+        if code == sqlite3.SQLITE_FULL:
             return TeemsError(
-                f"the disk that holds {self._path} is full, so no epoch can be committed until"
+                f"the disk that holds {self.path} is full, so no epoch can be committed until"
                 " space is freed; nothing is lost"
             )
-        return TeemsError(f"cannot use the store {self._path}: {cause}")
+        advice = ""
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            advice = f"; it is damaged, so {RESTORE}"
+        elif code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN):
+            advice = "; is its disk full, failing or read-only, or does it lack locks?"
+        elif code == sqlite3.SQLITE_READONLY:
+            advice = f"; make it and its disk writable, and if they are, {RESTORE}"
+        elif code == sqlite3.SQLITE_BUSY:
+            advice = "; close the program that has it open"
+        return TeemsError(f"cannot use {self.path}: {cause}{advice}")
+
+
+def _epoch_of(sealed: bytes) -> int | None:
+    return _STATE_HEAD.unpack_from(sealed)[0] if len(sealed) >= _STATE_HEAD.size else None

@@ -1,23 +1,31 @@
 """A service's folder: its settings, manifest, status and count of invitations."""
 
-import fcntl
-import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
 
 from pyteems._errors import InputError, TeemsError
-from pyteems._files import write_durably
+from pyteems._files import locked, write_durably
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
+from pyteems._formats.params import whole_number
 from pyteems._formats.wire import invitation
+from pyteems._service.documents import (
+    Document,
+    OtherVersionError,
+    file_errors,
+    read_document,
+    read_spare,
+    set_aside,
+    write_document,
+    write_spare,
+)
 from pyteems._service.settings import Settings
+from pyteems._service.status import StatusFile
 
-_VERSION = 1
-_STATUS_BYTES = 4096
 _LOCK_SECONDS = 1  # `teems status` holds the lock for a moment.
+_INVITE_SECONDS = 30
 
 
 class Folder:
@@ -25,34 +33,29 @@ class Folder:
         self.path = path.absolute()
         self.manifest_path = self.path / "manifest.toml"
         self.logs = self.path / "logs"
+        self.status_file = StatusFile(self.path / "status.json")
         self._settings_path = self.path / "service.json"
-        self._status_path = self.path / "status.json"
         self._invitations_path = self.path / "invitations.json"
         self._lock_path = self.path / "serve.lock"
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keeps a second `teems serve` out."""
-        with self._errors():
+        with file_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = self._lock_path.open("a")
-        with lock:
-            deadline = time.monotonic() + _LOCK_SECONDS
-            while not _try_lock(lock, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise InputError(f"another `teems serve` is already running in {self.path}")
-                time.sleep(0.05)
+        with self._holding(self._lock_path, "serve", _LOCK_SECONDS):
             yield
 
     def settings(self) -> Settings | None:
         """None unless a fleet has been created here."""
-        if not self._settings_path.exists():
-            return None
-        document = self._read(self._settings_path)
-        try:
-            return Settings.from_json(document)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{self._settings_path} is damaged: {error}") from None
+        return self._read_settings()[0]
+
+    def repair_settings(self, say: Callable[[str], None]) -> None:
+        settings, damage = self._read_settings()
+        if settings and damage:
+            kept = set_aside(self._settings_path)
+            self.save_settings(settings)
+            say(f"{damage}. It has been written again from its spare copy{kept}.")
 
     def created_settings(self) -> Settings:
         settings = self.settings()
@@ -62,89 +65,125 @@ class Folder:
 
     def check_unused(self) -> None:
         """Refuses to create a fleet over what is left of another."""
-        for path in (self.manifest_path, *self.path.glob("server-*.sqlite")):
-            if path.exists():
-                raise InputError(
-                    f"{self.path} has {path.name} but no {self._settings_path.name};"
-                    " put that file back, or use another folder"
-                )
+        if path := self._remains():
+            raise InputError(
+                f"{self.path} has {path.name} but no {self._settings_path.name};"
+                " put that file back, or use another folder"
+            )
 
     def save_settings(self, settings: Settings) -> None:
-        self._replace(self._settings_path, _dumps(settings.as_json()), 0o600)
+        """Writes what has changed, so that a restart needs no room on the disk."""
+        if self._read_settings() != (settings, None):
+            write_document(self._settings_path, settings.as_json())
+        if settings.locations and self._spare_settings() != settings:
+            write_spare(self._settings_path, settings.as_json())
+
+    def manifest(self, settings: Settings) -> Manifest | None:
+        """None if the file is missing, damaged or another fleet's."""
+        with suppress(InputError):
+            manifest = Manifest.load(self.manifest_path)
+            found = [(entry.key.hex(), entry.evidence.backend) for entry in manifest.servers]
+            wanted = [(location.key, settings.backend) for location in settings.locations]
+            if (manifest.params, found) == (settings.params, wanted):
+                return manifest
+        return None
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self._replace(self.manifest_path, manifest.dumps(), 0o644)
+        with file_errors(self.manifest_path):
+            write_durably(self.manifest_path, manifest.dumps().encode(), 0o644)
 
-    def save_status(self, status: dict[str, Any]) -> None:
-        """In place and padded, so that a full disk can still be reported."""
-        with suppress(OSError):
-            self._status_path.touch()
-            with self._status_path.open("r+") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                file.write(_dumps(status).ljust(_STATUS_BYTES))
-                file.truncate()
-
-    def status(self) -> dict[str, Any]:
-        """What the service last reported, and whether it still runs."""
-        self.created_settings()
-        with self._errors(), self._status_path.open() as file, self._lock_path.open() as lock:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            status = self._read(self._status_path)
-            if _try_lock(lock, fcntl.LOCK_SH):
-                status["state"] = "stopped"
-            return status
+    def status(self) -> Document:
+        """What the service last reported, corrected by whether it still runs."""
+        return self.status_file.read(self.created_settings(), self._is_held(), time.time())
 
     def invite(self, count: int) -> list[Invitation]:
         """Ids are given out from the top, since an open door fills them from the bottom."""
         settings = self.created_settings()
-        with self._errors(), (self.path / "invite.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            path = self._invitations_path
-            issued = self._read(path)["issued"] if path.exists() else 0
+        with self._holding(self.path / "invite.lock", "invite", _INVITE_SECONDS):
+            issued = self._issued(settings)
             left = settings.params.clients - issued
             if count > left:
                 raise InputError(f"only {left} of this fleet's {left + issued} ids are uninvited")
-            self._replace(path, _dumps({"issued": issued + count}), 0o600)
-        return [self.invitation_for(left - 1 - number) for number in range(count)]
+            write_document(self._invitations_path, {"issued": issued + count})
+            with suppress(TeemsError):  # These ids are spent by now, so they must be printed.
+                write_spare(self._invitations_path, {"issued": issued + count})
+        return [_invitation(settings, left - 1 - number) for number in range(count)]
 
     def invitation_for(self, client: int) -> Invitation:
         settings = self.created_settings()
         if not 0 <= client < settings.params.clients:
             raise InputError(f"this fleet's ids are 0 to {settings.params.clients - 1}")
-        return Invitation(client, invitation(bytes.fromhex(settings.door_key), client, 1))
+        return _invitation(settings, client)
 
-    def _read(self, path: Path) -> dict[str, Any]:
-        with self._errors():
-            data = path.read_bytes()
+    def _read_settings(self) -> tuple[Settings | None, str | None]:
+        """With what is wrong with the file, if they come from its spare copy."""
+        path, spare = self._settings_path, self._spare_settings()
+        with file_errors(path):
+            if not path.exists():
+                return (spare, f"{path} is missing") if spare and self._remains() else (None, None)
         try:
-            document = dict(json.loads(data))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
-        if (version := document.pop("version", None)) != _VERSION:
-            raise InputError(f"{path} has version {version}, and this pyteems reads {_VERSION}")
-        return document
+            settings = _settings_from(read_document(path), path)
+        except InputError as error:
+            if spare and not isinstance(error, OtherVersionError):
+                return spare, str(error)
+            raise
+        if spare and spare.identity != settings.identity and spare.is_same_fleet(settings):
+            return spare, f"{path} is damaged: it has other parameters or keys than the fleet"
+        return settings, None
 
-    def _replace(self, path: Path, text: str, mode: int) -> None:
-        with self._errors():
-            write_durably(path, text.encode(), mode)
+    def _spare_settings(self) -> Settings | None:
+        document = read_spare(self._settings_path)
+        return _settings_from(document, self._settings_path) if document else None
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _remains(self) -> Path | None:
+        paths = self.manifest_path, *self.path.glob("server-*.sqlite")
+        return next((path for path in paths if path.exists()), None)
+
+    def _issued(self, settings: Settings) -> int:
+        """Counting too many costs nothing, since `--client` prints any id's invitation."""
+        path, most = self._invitations_path, settings.params.clients
+        spare = (read_spare(path) or {}).get("issued", 0)
         try:
-            yield
-        except OSError as error:
-            raise TeemsError(
-                f"cannot use {error.filename or self.path}: {error.strerror}"
+            issued = read_document(path).get("issued", -1) if path.exists() else 0
+            return max(whole_number(f"the count in {path}", issued, 0, most), int(spare))
+        except OtherVersionError:
+            raise
+        except InputError as error:
+            if spare:
+                return int(spare)
+            raise InputError(
+                f"{error}; remove the file to invite from the top id again, or name ids with"
+                " --client"
             ) from None
 
-
-def _dumps(document: dict[str, Any]) -> str:
-    return json.dumps({"version": _VERSION, **document}, indent=2) + "\n"
-
-
-def _try_lock(file: IO[str], mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
+    def _is_held(self) -> bool:
+        with file_errors(self._lock_path):
+            try:
+                with suppress(FileNotFoundError), locked(self._lock_path, shared=True):
+                    pass
+            except BlockingIOError:
+                return True
         return False
-    return True
+
+    @contextmanager
+    def _holding(self, path: Path, command: str, wait_seconds: float) -> Iterator[None]:
+        with ExitStack() as stack:
+            with file_errors(path):
+                try:
+                    stack.enter_context(locked(path, wait_seconds=wait_seconds))
+                except BlockingIOError:
+                    raise InputError(
+                        f"another `teems {command}` is already running in {self.path}"
+                    ) from None
+            yield
+
+
+def _settings_from(document: Document, path: Path) -> Settings:
+    try:
+        return Settings.from_json(document)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _invitation(settings: Settings, client: int) -> Invitation:
+    return Invitation(client, invitation(bytes.fromhex(settings.door_key), client, 1))

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import time
+from functools import partial
 from pathlib import Path
 
-from pyteems import _core
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
-from pyteems._fleet.server_start import ServerStart, round_status
+from pyteems._fleet.server_start import ServerStart
+from pyteems._host.frontend import most_clients
 from pyteems._host.link import Link
 from pyteems._host.server import Server
 from pyteems._service.database import Database
 from pyteems._service.evidence import send_evidence
+from pyteems._service.recovery import Recovery
 
 
 async def run(controller: Controller, settings: Message) -> None:
@@ -20,11 +22,19 @@ async def run(controller: Controller, settings: Message) -> None:
     params, backend = start.params, start.backend
     database = Database(Path(settings["database"]).expanduser(), params, create=settings["create"])
     listener = start.listen()
-    controller.tell("stored", epoch=database.last_epoch(), address=listener.getsockname()[:2])
+    recovery = Recovery(database, start.open_enclave)
+    stored, usable = (0, 0) if settings["create"] else recovery.newest()
+    controller.tell(
+        "stored",
+        epoch=stored,
+        usable=usable,
+        address=listener.getsockname()[:2],
+        most_online=most_clients(params.servers),
+    )
 
     epoch = (await controller.order())["epoch"]
-    enclave = start.open_enclave(database.sealed_state(epoch))
-    controller.tell("opened", key=enclave.report()[0].hex())
+    enclave, state = recovery.open(epoch)
+    controller.tell("opened", key=enclave.report()[0].hex(), damage=recovery.damage)
     if settings["attest"]:
         await send_evidence(controller, enclave, backend)
 
@@ -34,13 +44,15 @@ async def run(controller: Controller, settings: Message) -> None:
 
     def prepare(server: Server) -> None:
         server.frontend.on_attached = send_waiting_mail
-        controller.status = lambda: _status(server)
-        database.forget_after(epoch)  # No client may be sent mail of an epoch that will run again.
+        controller.status, controller.computing_is_progress = partial(watch.status, server), False
+        # No client may be sent mail of an epoch that will run again.
+        database.resume_after(epoch, state)
 
+    watch = _Watch()
     server = await start.link(controller, enclave, listener, prepare)
     log(f"resumed after epoch {epoch}, with the {backend} backend")
     while True:
-        await asyncio.sleep((await controller.order())["after_seconds"])
+        await watch.sleep((await controller.order())["after_seconds"])
         controller.tell("committed", **await _run_epoch(server, database))
 
 
@@ -48,7 +60,9 @@ async def _run_epoch(server: Server, database: Database) -> Message:
     enclave, started = server.enclave, time.monotonic()
     enclave.close_batch()
     await server.advance()
-    database.save_epoch(enclave)
+    damage = database.save_epoch(enclave)
+    for sentence in damage:
+        log(sentence)
     await server.advance()
     server.release()
     await server.wait_until(server.released)
@@ -60,14 +74,29 @@ async def _run_epoch(server: Server, database: Database) -> Message:
         "connected": sum(client.count for client in server.frontend.clients.values()),
         "bundles": progress.bundles,
         "store_bytes": database.size_bytes,
+        "set_aside": database.count_set_aside(),
+        "turned_away": server.frontend.turned_away,
+        "damage": damage,
         "epoch_seconds": time.monotonic() - started,
     }
     await server.advance()
     return report
 
 
-def _status(server: Server) -> tuple[int, str | None]:
-    """Waiting for the clock is progress, however long the epoch. Clients' traffic is none."""
-    if server.enclave.progress().stage is _core.Stage.ingest:
-        return time.monotonic_ns(), None
-    return round_status(server)
+class _Watch:
+    """Progress is waiting for the clock, or traffic with peers. Clients cannot hide a dead link."""
+
+    def __init__(self) -> None:
+        self._asleep = False
+
+    async def sleep(self, seconds: float) -> None:
+        self._asleep = True
+        await asyncio.sleep(seconds)
+        self._asleep = False
+
+    def status(self, server: Server) -> tuple[int, str | None]:
+        if self._asleep:
+            return time.monotonic_ns(), None
+        progress = server.enclave.progress()
+        moved = server.sent_to_peers_bytes + server.received_from_peers_bytes
+        return moved, f"server-{progress.first_awaited}" if progress.awaited else None

@@ -1,5 +1,6 @@
 """What a service remembers about itself from one start to the next."""
 
+import re
 import secrets
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
@@ -22,18 +23,23 @@ DEFAULT_PARAMS = Params(
 )
 DEFAULT_EPOCH_MS = 1000
 _EPOCH_MS_LIMITS = (10, 3_600_000)
+_KEY = "[0-9a-f]{64}"
 _LOCATIONS_KEY = "berths"  # Version 1 of the file calls them that.
-_CHANGEABLE = ("epoch_ms", "invite_only", "metrics_address", "metrics_port")
+_CHANGEABLE = ("address", "port", "epoch_ms", "invite_only", "metrics_address", "metrics_port")
 
 
 @dataclass(frozen=True)
 class Location:
-    """Where one server lives. Clients keep its address, and its store does not move."""
+    """Where one server last listened."""
 
     host: str
     address: str
     port: int
     key: str
+
+    def __post_init__(self) -> None:
+        _check_text(self, host=".+", address=".+", key=_KEY)
+        whole_number("a server's port", self.port, 1, 65535)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,12 @@ class Settings:
         whole_number("epoch_ms", self.epoch_ms, *_EPOCH_MS_LIMITS)
         whole_number("metrics_port", self.metrics_port, 0, 65535)
         whole_number("port", self.port, 0, 65536 - self.params.servers)
+        _check_text(self, door_key=_KEY, name=r"\w+", backend=".+", address=".*")
+        _check_text(self, metrics_address=".*")
+        if not isinstance(self.invite_only, bool):
+            raise InputError(f"invite_only must be true or false, not {self.invite_only!r}")
+        if len(self.locations) not in (0, self.params.servers):
+            raise InputError(f"it lists {len(self.locations)} of {self.params.servers} servers")
         if self.address in ("", "0.0.0.0", "::"):
             raise InputError("the address goes into the manifest: give one that clients can reach")
 
@@ -79,8 +91,21 @@ class Settings:
         document[_LOCATIONS_KEY] = document.pop("locations")
         return document
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What never changes in the life of a fleet."""
+        keys = [location.key for location in self.locations]
+        return self.params, self.door_key, self.name, self.backend, keys
+
+    def is_same_fleet(self, other: "Settings") -> bool:
+        """Both are random, so damage to one does not make it another fleet."""
+        return self.name == other.name or self.door_key == other.door_key
+
+    def placed_as(self, other: "Settings") -> Self:
+        return replace(self, address=other.address, port=other.port, locations=other.locations)
+
     def reopened(self, given: dict[str, Any]) -> Self:
-        """Refuses a change to what clients' manifests or the sealed states depend on."""
+        """Refuses a change to what the fleet's name or its sealed states depend on."""
         present = asdict(self) | asdict(self.params)
         for name, wanted in given.items():
             if name not in _CHANGEABLE and wanted != present[name]:
@@ -89,4 +114,15 @@ class Settings:
                     f"this fleet was created with {flag} {present[name]}, which cannot change;"
                     f" leave out {flag} {wanted}, or use another folder"
                 )
-        return replace(self, **{name: given[name] for name in _CHANGEABLE if name in given})
+        changed = replace(self, **{name: given[name] for name in _CHANGEABLE if name in given})
+        if changed.port in (0, self.port):
+            return changed
+        moved = (replace(old, port=changed.port + at) for at, old in enumerate(self.locations))
+        return replace(changed, locations=tuple(moved))
+
+
+def _check_text(record: object, **patterns: str) -> None:
+    for name, pattern in patterns.items():
+        value = getattr(record, name)
+        if not isinstance(value, str) or not re.fullmatch(pattern, value):
+            raise InputError(f"{name} is not valid")

@@ -14,7 +14,7 @@ from sample_letters import FILE, FOLDED, HISTORY, LONG, QUEUED, SPOOLED, WAITING
 
 from pyteems import Client
 from pyteems._host.sockets import listen
-from pyteems._service.startup import lasting_ports
+from pyteems._service.moves import lasting_ports
 
 SAMPLES = Path(__file__).parent / "samples" / "0.1.0"
 ADDRESSES = json.loads((SAMPLES / "addresses.json").read_text())

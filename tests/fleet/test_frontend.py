@@ -1,8 +1,11 @@
 """Whatever comes to a server's port costs it little, and honest clients go on being served."""
 
 import asyncio
+import ctypes
 import functools
 import random
+import socket
+import struct
 import tracemalloc
 from contextlib import suppress
 
@@ -14,6 +17,7 @@ from pyteems._formats.wire import FRAME, Kind
 from pyteems._host.errors import LinkLostError
 from pyteems._host.frontend import Limits
 
+SO_ATTACH_FILTER = 26
 PARAMS = Params(clients=8, servers=2)
 PATIENT = Limits(join_seconds=1000, sending_seconds=1000)
 LARGE_MAILBOXES = Params(clients=4, servers=1, msg_size=16384, id_in=8)
@@ -169,6 +173,25 @@ async def test_a_reader_that_pauses_loses_nothing_and_one_that_stops_times_out()
         assert [b"kept" in await paused.mailbox() for _ in range(3)] == [True, False, False]
         await eventually(lambda: len(fleet.frontend.clients) == 1)
         await fleet.assert_serves(paused, paused)
+
+
+def drop_all_input(connection):
+    """As if its machine had lost power: no reset, and no acknowledgement."""
+    return_nothing = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(return_nothing))
+    connection.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
+
+
+@pytest.mark.parametrize("epochs", [0, 1], ids=["idle", "with a mailbox on its way"])
+@on_a_loop
+async def test_a_client_whose_machine_falls_silent_is_dropped(epochs):
+    async with loopback_fleet(PARAMS, Limits(dead_seconds=2)) as fleet:
+        quiet, dead = await fleet.joined(0), await fleet.joined(2)
+        drop_all_input(dead.writer.get_extra_info("socket"))
+        for _ in range(epochs):
+            await fleet.assert_serves(quiet, quiet)
+        await eventually(lambda: len(fleet.frontend.clients) == 1)
+        await fleet.assert_serves(quiet, quiet)
 
 
 @on_a_loop

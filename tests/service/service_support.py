@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from contextlib import suppress
 
 from pyteems import TeemsError
@@ -33,19 +34,41 @@ SMALL = [
 TEEMS = [sys.executable, "-m", "pyteems"]
 
 
-def teems(*arguments):
-    return subprocess.run([*TEEMS, *map(str, arguments)], capture_output=True, text=True)
+def teems(*arguments, command=TEEMS):
+    words = [*command, *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+
+def limited(option):
+    return ["sh", "-c", f'ulimit {option} && exec "$@"', "sh", *TEEMS]
+
+
+def two_contacts(service):
+    alice, bob = User(service.manifest, 0), User(service.manifest, 1)
+    return alice, bob, bob.grant(alice)
+
+
+def flipped(data, at, bit=0):
+    changed = bytearray(data)
+    changed[at] ^= 1 << bit
+    return bytes(changed)
+
+
+def scrape(url):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=PATIENCE_SECONDS) as reply:
+        return reply.read().decode()
 
 
 class Service:
     def __init__(self, path, log):
         self.path, self.log, self.folder, self.process = path, log, Folder(path), None
 
-    def start(self, *flags):
+    def start(self, *flags, command=TEEMS):
         earlier = self.log.read_text().count("Serving") if self.log.exists() else 0
         with self.log.open("a") as errors:
             self.process = subprocess.Popen(
-                [*TEEMS, "serve", "--dir", self.path, *flags], stderr=errors
+                [*command, "serve", "--dir", self.path, *map(str, flags)], stderr=errors
             )
         self.wait_for(lambda _: self.log.read_text().count("Serving") > earlier)
         self.manifest = Manifest.load(self.folder.manifest_path)

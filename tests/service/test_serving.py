@@ -3,22 +3,15 @@ import os
 import shutil
 import signal
 import sqlite3
-import subprocess
-import urllib.request
 from contextlib import closing, suppress
 
 import pytest
-from service_support import SMALL, User, teems
+from service_support import SMALL, User, scrape, teems, two_contacts
 
 from pyteems._client.layout import Incoming
 from pyteems._client.session import RefusedError
 from pyteems._formats.invitation import Invitation
-from pyteems._service.database import fold_interval
-
-
-def two_contacts(service):
-    alice, bob = User(service.manifest, 0), User(service.manifest, 1)
-    return alice, bob, bob.grant(alice)
+from pyteems._service.stored_mail import fold_interval
 
 
 def test_enrolments_grants_and_mail_outlive_kills(service):
@@ -108,8 +101,8 @@ def test_stores_from_different_days_are_refused_and_left_alone(service, tmp_path
     shutil.copy(old, store)
     assert "all stores must be from one stop" in teems("serve", "--dir", service.path).stderr
     with closing(sqlite3.connect(store)) as db:
-        db.execute("PRAGMA user_version = 2")
-    assert "has version 2" in teems("serve", "--dir", service.path).stderr
+        db.execute("PRAGMA user_version = 99")
+    assert "has version 99" in teems("serve", "--dir", service.path).stderr
     shutil.copy(tmp_path / "new", store)
     service.start()
 
@@ -135,9 +128,7 @@ def test_status_metrics_and_a_second_start(service):
     service.wait_for(lambda status: status["servers"][0]["connected"] == 1)
     status = json.loads(teems("status", "--dir", service.path, "--json").stdout)
     assert status["metrics"].startswith("http://127.0.0.1:")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(status["metrics"]) as reply:
-        metrics = reply.read().decode()
+    metrics = scrape(status["metrics"])
     assert 'teems_enrolled{server="0"} 1.0' in metrics
     assert 'teems_up{backend="native"} 1.0' in metrics
     assert "already running" in teems("serve", "--dir", service.path).stderr
@@ -165,17 +156,6 @@ def test_bad_settings_get_one_line(tmp_path, flags, cause):
     assert cause in refused.stderr
     assert len(refused.stderr.splitlines()) == 1
     assert not (tmp_path / "manifest.toml").exists()
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    path = tmp_path / "fleet"
-    path.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", path]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
 
 
 def test_a_full_disk_stops_commits_and_corrupts_nothing(small_disk, service):

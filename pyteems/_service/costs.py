@@ -1,0 +1,59 @@
+"""What a fleet's settings cost in traffic and disk. None of it depends on the mail."""
+
+from dataclasses import dataclass
+
+from pyteems._formats.params import Params, plan_of
+from pyteems._formats.wire import BATCH, FRAME
+from pyteems._service.stored_mail import fold_interval
+
+_DAY_MS = 86_400_000
+_MONTH_DAYS = 30
+_PAGE_BYTES = 4096
+_PAGES_PER_COMMIT = 24  # SQLite's own tables and their journal, as measured on an empty fleet.
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The disk's figures are for all servers together."""
+
+    user_bytes_a_month: float  # Up and down, for one who is always online.
+    empty_bytes_a_day: float  # Written with nobody enrolled.
+    absent_bytes_a_day: float  # Written for each user who is away; one online costs less.
+    absent_bytes_kept: int
+
+    @classmethod
+    def of(cls, params: Params, epoch_ms: int) -> "Costs":
+        plan, interval, epochs = plan_of(params), fold_interval(params), _DAY_MS / epoch_ms
+        exchanged = 2 * (FRAME.size + BATCH.size) + plan.bundle_bytes + plan.mailbox_bytes
+        commit = 2 * plan.state_bytes + _PAGES_PER_COMMIT * _PAGE_BYTES
+        # The part of a parcel that shares a page with others is journalled when it is deleted.
+        absent = plan.parcel_bytes + plan.folded_bytes / interval + 2 * _shared(plan.parcel_bytes)
+        return cls(
+            exchanged * epochs * _MONTH_DAYS,
+            params.servers * commit * epochs,
+            absent * epochs,
+            plan.folded_bytes + interval * plan.parcel_bytes,
+        )
+
+    def describe(self, clients: int) -> str:
+        most = self.empty_bytes_a_day + clients * self.absent_bytes_a_day
+        return (
+            f"A user who stays online moves {_amount(self.user_bytes_a_month)} a month."
+            f" The servers write about {_amount(self.empty_bytes_a_day)} a day to disk, and"
+            f" {_amount(self.absent_bytes_a_day)} more for each user who is away: {_amount(most)}"
+            f" a day, in {_amount(clients * self.absent_bytes_kept)} of space, if all {clients}"
+            " are. A longer --epoch-ms lowers the traffic and the writing in proportion."
+        )
+
+
+def _shared(row_bytes: int) -> int:
+    return row_bytes % _PAGE_BYTES
+
+
+def _amount(count: float) -> str:
+    """In the decimal units in which data plans and drives are sold."""
+    for unit in ("kB", "MB", "GB", "TB"):
+        count /= 1000
+        if count < 999.5 or unit == "TB":
+            break
+    return f"{count:.{1 if count < 9.95 else 0}f} {unit}"
