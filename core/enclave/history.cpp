@@ -45,7 +45,7 @@ void record_attachment(Server& server, size_t local) {
 
 bool is_in_history(const RestartHistory& restarts, const ParcelHeader& parcel) {
   const Incarnation& ran = incarnations_since(restarts, parcel.last_epoch).front();
-  return ran.first_epoch > parcel.last_epoch || ran.id[0] == parcel.incarnation;
+  return ran.first_epoch <= parcel.last_epoch && ran.id[0] == parcel.incarnation;
 }
 
 }  // namespace teems

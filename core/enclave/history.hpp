@@ -18,7 +18,7 @@ bool is_in_history(const Server& server, size_t local, const Position& position)
 // Notes how far a client that attaches now can get.
 void record_attachment(Server& server, size_t local);
 
-// False if the parcel is known to be from an epoch that this history ran otherwise, or not at all.
+// Whether the incarnation that the parcel names is remembered to have run its last epoch.
 bool is_in_history(const RestartHistory& restarts, const ParcelHeader& parcel);
 
 }  // namespace teems

@@ -47,9 +47,10 @@ crypto::Block seeded_session_key(crypto::Suite& suite, const crypto::Block& secr
 }
 
 crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
-                         uint64_t incarnation) {
-  return load<crypto::Block>(
-      hash_joined(suite, {label("P"), chain_key, bytes_of(incarnation)}).data());
+                         const ParcelHeader& header) {
+  // After step 0 many incarnations seal under one name, and their serials may meet.
+  const ConstBytes name = header.step() == 0 ? bytes_of(header.incarnation) : bytes_of(header);
+  return load<crypto::Block>(hash_joined<80>(suite, {label("P"), chain_key, name}).data());
 }
 
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key) {

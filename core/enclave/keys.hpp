@@ -24,7 +24,7 @@ SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
 crypto::Block seeded_session_key(crypto::Suite& suite, const crypto::Block& secret,
                                  const crypto::Block& seed);
 crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
-                         uint64_t incarnation);
+                         const ParcelHeader& header);
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key);
 
 inline void xor_into(crypto::Block& sum, const crypto::Block& term) {

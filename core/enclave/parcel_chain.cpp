@@ -1,25 +1,14 @@
 #include "enclave/parcel_chain.hpp"
 
 namespace teems {
-namespace {
-
-void move_to(Server& server, size_t local, uint32_t step, const crypto::Block& key) {
-  ParcelChain& chain = server.memory.parcel_chains[local];
-  ParcelKeys& keys = server.memory.parcel_keys[local];
-  chain = {chain.id, server.epoch(), step, chain.step};
-  keys = {key, keys.present};
-}
-
-}  // namespace
 
 void adopt_parcel_chain(Server& server, size_t local, const RequestExtension& extension) {
   if (server.memory.parcel_chains.empty()) return;
   ParcelChain& chain = server.memory.parcel_chains[local];
-  if (chain.id != extension.chain) drop_parcel_chain(server, local);
-  chain.id = extension.chain;
-  if (chain.step < extension.step) {
-    move_to(server, local, static_cast<uint32_t>(extension.step), extension.chain_key);
-  }
+  if (chain.id == extension.chain && chain.step >= extension.step) return;
+  // With the old key kept, a fold would hand old parcels to whoever has seized the home.
+  chain = {extension.chain, server.epoch(), static_cast<uint32_t>(extension.step), 0};
+  server.memory.parcel_keys[local] = {extension.chain_key, {}};
 }
 
 void drop_parcel_chain(Server& server, size_t local) {
@@ -30,13 +19,14 @@ void drop_parcel_chain(Server& server, size_t local) {
 
 void advance_parcel_chains(Server& server) {
   for (size_t local = 0; local < server.memory.parcel_chains.size(); local++) {
-    const ParcelChain& chain = server.memory.parcel_chains[local];
+    ParcelChain& chain = server.memory.parcel_chains[local];
     if (chain.step == 0 || chain.step >= kLastStep ||
         server.memory.accounts[local].saved_epoch < chain.first_epoch) {
       continue;
     }
-    move_to(server, local, chain.step + 1,
-            next_chain_key(server.suite(), server.memory.parcel_keys[local].present));
+    ParcelKeys& keys = server.memory.parcel_keys[local];
+    chain = {chain.id, server.epoch(), chain.step + 1, chain.step};
+    keys = {next_chain_key(server.suite(), keys.present), keys.present};
   }
 }
 

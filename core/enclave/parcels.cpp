@@ -24,7 +24,7 @@ void seal_parcel(Server& server, ParcelHeader header, Bytes frame) {
   store(frame.data() + sizeof(FrameHeader), header);
   const Bytes plain = contents(frame);
   server.suite().seal(
-      parcel_key(server.suite(), *chain_key_at(server, local, header.step()), header.incarnation),
+      parcel_key(server.suite(), *chain_key_at(server, local, header.step()), header),
       nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain, plain.data(),
       plain.data() + plain.size());
 }
@@ -33,14 +33,14 @@ void seal_parcel(Server& server, ParcelHeader header, Bytes frame) {
 bool open_parcel(Server& server, const ParcelHeader& header, const uint8_t* in, Bytes frame) {
   const crypto::Block* chain_key =
       chain_key_at(server, header.client / server.params.servers, header.step());
-  // Version 1 named the incarnation that folded a parcel, which need not have lasted.
+  // Step 0 names the incarnation that folded a parcel, which need not have lasted.
   if (chain_key == nullptr ||
       (header.step() > 0 && !is_in_history(*server.memory.restarts, header))) {
     return false;
   }
   std::memcpy(frame.data(), in, frame.size());
   const Bytes plain = contents(frame);
-  return server.suite().open(parcel_key(server.suite(), *chain_key, header.incarnation),
+  return server.suite().open(parcel_key(server.suite(), *chain_key, header),
                              nonce_of(Purpose::parcel, header.serial), bytes_of(header), plain,
                              plain.data(), plain.data() + plain.size());
 }
@@ -50,10 +50,18 @@ bool is_enrolled(const Server& server, size_t local) {
          server.memory.accounts[local].standing == Standing::enrolled;
 }
 
+// Saved mail stays under its key. Otherwise folds on a fork could carry it up the chain, step by
+// step, to a key that has been seized.
+bool may_rekey(const Server& server, const ParcelHeader& run, uint32_t step) {
+  const Account& account = server.memory.accounts[run.client / server.params.servers];
+  return step > run.step() && (run.step() == 0 || run.first_epoch > account.saved_epoch);
+}
+
 bool may_follow(const Server& server, const std::optional<ParcelHeader>& before,
                 const ParcelHeader& next) {
   if (before) {
-    return next.client == before->client && !next.folded() && next.step() >= before->step() &&
+    return next.client == before->client && !next.folded() &&
+           (next.step() == before->step() || may_rekey(server, *before, next.step())) &&
            next.first_epoch == before->last_epoch + 1;
   }
   return next.client % server.params.servers == server.index &&
@@ -84,7 +92,6 @@ Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
   if (out.size() < folded.size()) return Status::bad_argument;
   std::memset(folded.data(), 0, folded.size());
   std::optional<ParcelHeader> last;
-  uint64_t first_epoch = 0;
   while (!in.empty()) {
     if (in.size() < kHeadBytes) return Status::bad_parcels;
     const auto header = copy_in<ParcelHeader>(in.data() + sizeof(FrameHeader));
@@ -98,14 +105,14 @@ Status fold_parcels(Server& server, ConstBytes in, Bytes out, size_t& written) {
         channel->fold(header.last_epoch, contents(plain).data(), contents(folded).data());
       }
     }
-    if (!last) first_epoch = header.first_epoch;
+    const uint64_t first_epoch = last.value_or(header).first_epoch;
     last = header;
+    last->first_epoch = first_epoch;
     in = in.subspan(frame.size());
   }
   if (!last) return Status::bad_parcels;
-  // Under the last parcel's key, which outlasts a crash of this incarnation.
   last->folded_and_step |= 1U;
-  last->first_epoch = first_epoch;
+  if (last->step() == 0) last->incarnation = server.memory.restarts->present().id[0];
   seal_parcel(server, *last, folded);
   std::memcpy(out.data(), folded.data(), folded.size());
   written = folded.size();

@@ -113,7 +113,7 @@ std::optional<Parcel> open_parcel(World& world, ConstBytes frame, const Credenti
   const auto header = load<ParcelHeader>(&frame[sizeof(FrameHeader)]);
   const ConstBytes sealed = frame.subspan(sizeof(FrameHeader) + sizeof header);
   Buffer plain(sealed.size() - crypto::kTagBytes);
-  if (!world.suite->open(parcel_key(*world.suite, credential.secret, header.incarnation),
+  if (!world.suite->open(parcel_key(*world.suite, credential.secret, header),
                          nonce_of(Purpose::parcel, header.serial), bytes_of(header),
                          sealed.first(plain.size()), plain.data(), &sealed[plain.size()])) {
     return std::nullopt;
