@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from pyteems._client.client import Client as Client
     from pyteems._client.records import Contact as Contact
     from pyteems._client.records import Letter as Letter
+    from pyteems._client.records import Notice as Notice
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
     from pyteems._memory_fleet import Frame as Frame
@@ -28,6 +29,7 @@ _HOMES = {
     "Client": "_client.client",
     "Contact": "_client.records",
     "Letter": "_client.records",
+    "Notice": "_client.records",
     "Frame": "_memory_fleet",
     "Message": "_simulation",
     "Simulation": "_simulation",

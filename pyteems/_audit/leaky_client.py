@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from pyteems._client import background
-from pyteems._client.link import Courier
+from pyteems._client.courier import Courier
 from pyteems._client.session import Event
 
 _THINKING_SECONDS = 0.02

@@ -10,8 +10,9 @@ import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from pyteems._client.courier import Courier
 from pyteems._client.home import AlreadyOnlineError
-from pyteems._client.link import Courier
+from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
 from pyteems._errors import TeemsError
 
@@ -21,12 +22,12 @@ _TAKE_OVER_SECONDS = 1
 
 @contextlib.asynccontextmanager
 async def online_in_background(
-    home: Path, module: str = "pyteems._client.background"
+    home: Path, module: str = "pyteems._client.background", *, accept_rollback: bool = False
 ) -> AsyncIterator[asyncio.StreamReader]:
     """Yields the process's notes, one on each line."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", module, str(home)),
+        *(sys.executable, "-m", module, str(home), str(int(accept_rollback))),
         stdin=pipe,
         stdout=pipe,
         stderr=asyncio.subprocess.STDOUT,
@@ -42,7 +43,7 @@ async def online_in_background(
         await process.wait()
 
 
-async def _until_input_closes(home: Path, courier_type: type[Courier]) -> None:
+async def _until_input_closes(home: Path, consent: Consent, courier_type: type[Courier]) -> None:
     task = asyncio.current_task()
     assert task is not None
     loop = asyncio.get_running_loop()
@@ -54,7 +55,7 @@ async def _until_input_closes(home: Path, courier_type: type[Courier]) -> None:
     loop.add_reader(sys.stdin, stop)
     while True:
         with contextlib.suppress(AlreadyOnlineError):
-            await stay_online(home, None, None, courier_type)
+            await stay_online(home, None, None, consent, courier_type)
         await asyncio.sleep(_TAKE_OVER_SECONDS)
 
 
@@ -62,7 +63,8 @@ def main(courier_type: type[Courier] = Courier) -> None:
     logging.basicConfig(format="%(message)s")
     try:
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_until_input_closes(Path(sys.argv[1]), courier_type))
+            home, consent = Path(sys.argv[1]), Consent(sys.argv[2:] == ["1"])
+            asyncio.run(_until_input_closes(home, consent, courier_type))
     except TeemsError as error:
         sys.exit(f"error: {error}")
 

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pyteems._client import contacts
+from pyteems._client import contacts, downloads
 from pyteems._client.conversation import Conversation
 from pyteems._client.enrolment import enrol
 from pyteems._client.envelope import Envelope
 from pyteems._client.home import Home
 from pyteems._client.layout import NO_TOKEN, check_fleet
-from pyteems._client.records import Contact, ContactState, Letter
+from pyteems._client.records import Contact, ContactState, Letter, Notice
+from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
 from pyteems._errors import InputError
 from pyteems._formats.invitation import Invitation
@@ -106,6 +107,15 @@ class Client:
         with self._store.writing():
             contacts.unblock(self._home, name)
 
+    def set_quota(self, name: str, size: int) -> None:
+        """Sets the bytes that a contact's letters may take here. Any more wait with the contact."""
+        size = whole_number("size", size, 0, 2**60)
+        with self._store.writing():
+            conversation = contacts.find(self._home, name)
+            conversation.quota_bytes = size
+            downloads.recount(self._home, conversation)
+            self._store.save_conversation(conversation)
+
     def contacts(self) -> list[Contact]:
         """Contacts in the order in which they were added, then requests."""
         with self._store.reading():
@@ -126,17 +136,25 @@ class Client:
 
     def inbox(self, *, after: int = 0) -> list[Letter]:
         """The received letters with an id above `after`, oldest first."""
-        return self._letters("NOT outgoing AND letters.number > ?", after)
+        return self._letters("NOT outgoing AND letters.number > ?", _id("after", after))
 
     def outbox(self, *, after: int = 0) -> list[Letter]:
         """The sent letters with an id above `after`, oldest first."""
-        return self._letters("outgoing AND letters.number > ?", after)
+        return self._letters("outgoing AND letters.number > ?", _id("after", after))
 
     def history(self, name: str, *, last: int = 200) -> list[Letter]:
         """The last letters to and from one contact, oldest first."""
         with self._store.reading():
             number = contacts.find(self._home, name).number
-        return self._letters("letters.conversation = ?", number, newest=last)
+        return self._letters("letters.conversation = ?", number, newest=_id("last", last))
+
+    def notices(self, *, after: int = 0) -> list[Notice]:
+        """Changed keys, lost mail and the like, with an id above `after`, oldest first."""
+        with self._store.reading():
+            rows = self._store.notices(_id("after", after))
+        return [
+            Notice(row["number"], row["kind"], row["name"], _time(row), row["text"]) for row in rows
+        ]
 
     async def incoming(self, *, after: int = 0) -> AsyncIterator[Letter]:
         """Yields the inbox, and then each letter that arrives while some process is online."""
@@ -146,21 +164,30 @@ class Client:
                 yield letter
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def sync(self, epochs: int | None = None, *, timeout: float | None = None) -> None:
+    async def sync(
+        self,
+        epochs: int | None = None,
+        *,
+        timeout: float | None = None,
+        accept_rollback: bool = False,
+    ) -> None:
         """Stays online for some epochs, or until cancelled, and reconnects when it has to.
 
-        Raises TeemsError if no epoch ends for `timeout` seconds.
+        Raises TeemsError if no epoch ends for `timeout` seconds, or if the fleet has been rolled
+        back or forked. `accept_rollback` agrees, once, to follow it all the same.
         """
         if epochs is not None:
             epochs = whole_number("epochs", epochs, 1, 2**48)
-        await stay_online(self._home.folder, epochs, timeout)
+        with self._store.reading():  # Raises if this client is closed.
+            folder = self._home.folder
+        await stay_online(folder, epochs, timeout, Consent(accept_rollback))
 
     @contextlib.asynccontextmanager
-    async def online(self) -> AsyncIterator[Self]:
+    async def online(self, *, accept_rollback: bool = False) -> AsyncIterator[Self]:
         """Runs `sync` beside the block. If that fails, it interrupts the block with its error."""
         try:
             async with asyncio.TaskGroup() as group:
-                syncing = group.create_task(self.sync())
+                syncing = group.create_task(self.sync(accept_rollback=accept_rollback))
                 yield self
                 syncing.cancel()
         except BaseExceptionGroup as errors:
@@ -180,12 +207,21 @@ class Client:
 
     def _letter(self, row: sqlite3.Row) -> Letter:
         file_name, path = row["file_name"] or None, None
-        if file_name and not row["outgoing"]:
+        if file_name and not row["outgoing"] and not row["unsaved"]:
             path = self._home.download_path(row["conversation"], row["uid"], file_name)
-        time, text = datetime.fromtimestamp(row["time"], UTC), row["text"].decode(errors="replace")
+        time, text = _time(row), row["text"].decode(errors="replace")
         return Letter(
             row["number"], row["name"], row["state"], time, text, file_name, path, row["size"]
         )
+
+
+def _id(name: str, value: int) -> int:
+    """SQLite would take a numpy integer for bytes, and find nothing."""
+    return whole_number(name, value, -(2**63), 2**63 - 1)
+
+
+def _time(row: sqlite3.Row) -> datetime:
+    return datetime.fromtimestamp(row["time"], UTC)
 
 
 def _state(conversation: Conversation, epoch: int) -> ContactState:

@@ -4,50 +4,87 @@ import asyncio
 import contextlib
 import os
 import socket
+import time
 from collections.abc import AsyncIterator
 
-from pyteems._client.session import BrokenLinkError, Credentials, Event, Session
+from pyteems._client.continuity import Claim
+from pyteems._client.pace import Pace
+from pyteems._client.refusals import BrokenLinkError, UnreachableError
+from pyteems._client.session import Credentials, Event, Joined, Mailbox, Session
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 
+OLD_FLEET_WARNING = (
+    "the fleet runs an old release, with version 1 of the protocol: a rollback can pass "
+    "unnoticed, and whoever seizes this home can open recorded traffic"
+)
 _CONNECT_SECONDS = 10
-_KEEPALIVE_SECONDS = 30
+_KEEPALIVE_SECONDS = 5
+_UNACKNOWLEDGED_MS = 8000
 _READ_BYTES = 1 << 16
 
 
 class Connection:
     def __init__(
-        self, session: Session, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        session: Session,
+        pace: Pace,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
         self._session = session
+        self._pace = pace
         self._reader = reader
         self._writer = writer
+        pace.begin_link()
 
     async def next_event(self) -> Event:
         while (event := self._session.next_event()) is None:
-            self._flush()
-            try:
-                await self._writer.drain()
-                data = await self._reader.read(_READ_BYTES)
-            except OSError as error:
-                raise BrokenLinkError(f"lost the connection: {_reason(error)}") from None
-            if not data:
-                raise BrokenLinkError("the server closed the connection")
-            self._session.receive(data)
+            is_asking, started = self._flush(), time.monotonic()
+            self._session.receive(await self._read())
+            if is_asking:
+                self._pace.round_trip(time.monotonic() - started)
+        if isinstance(event, Joined):
+            self._pace.joined(event.epoch, may_lead=event.version > 1)
+        elif isinstance(event, Mailbox):
+            self._pace.mailbox(event.delivery.epoch, event.included, time.monotonic())
         return event
 
     def send_bundle(self, saved: int, body: bytes) -> None:
-        self._session.send_bundle(saved, body)
+        self._session.send_bundle(saved, body, self._pace.lead)
         self._flush()
 
-    def _flush(self) -> None:
+    def _flush(self) -> bool:
         if output := self._session.take_output():
             self._writer.write(output)
+        return bool(output)
+
+    async def _read(self) -> bytes:
+        patience = self._pace.patience
+        try:
+            async with asyncio.timeout(patience) as watchdog:
+                await self._writer.drain()
+                data = await self._reader.read(_READ_BYTES)
+        except OSError as error:
+            if not watchdog.expired():
+                raise BrokenLinkError(f"lost the connection: {_reason(error)}") from None
+            self._pace.timed_out()
+            raise BrokenLinkError(
+                f"the server has been silent for {patience:.0f} seconds: the link is dead, or "
+                "the fleet has stalled"
+            ) from None
+        if not data:
+            raise BrokenLinkError("the server closed the connection")
+        return data
 
 
 @contextlib.asynccontextmanager
 async def connect(
-    manifest: Manifest, home_server: int, who: Invitation | Credentials
+    manifest: Manifest,
+    home_server: int,
+    who: Invitation | Credentials,
+    claim: Claim | None,
+    pace: Pace,
 ) -> AsyncIterator[Connection]:
     """Every failure of the network, now or later, is a BrokenLinkError."""
     server = manifest.servers[home_server]
@@ -56,15 +93,17 @@ async def connect(
             reader, writer = await asyncio.open_connection(server.host, server.port)
     except (OSError, UnicodeError) as error:
         where = f"server {home_server} at {server.host}:{server.port}"
-        raise BrokenLinkError(f"cannot reach {where}: {_reason(error)}") from None
+        raise UnreachableError(f"cannot reach {where}: {_reason(error)}") from None
     try:
-        # The manifest does not say how long an epoch is, so only TCP can tell a dead link.
+        # With long epochs TCP finds a dead link well before a mailbox is overdue.
         with contextlib.suppress(OSError):
             link = writer.get_extra_info("socket")
             link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS // 6)
-        yield Connection(Session(manifest.params, manifest.digest, server.key, who), reader, writer)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+        session = Session(manifest.params, manifest.digest, server.key, who, claim)
+        yield Connection(session, pace, reader, writer)
     finally:
         writer.transport.abort()
 

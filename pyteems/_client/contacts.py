@@ -8,6 +8,7 @@ from pyteems._client.address import Address
 from pyteems._client.conversation import Conversation
 from pyteems._client.home import Home
 from pyteems._client.layout import terms
+from pyteems._client.lease import TokenClock
 from pyteems._client.packets import Hello, pair_keys
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
@@ -49,7 +50,7 @@ def add(home: Home, name: str, text: str) -> None:
     write_key, read_key = pair_keys(home.identity.private_key, home.address, address)
     conversation = Conversation(name, address, write_key, read_key, _lane(home, conversations))
     if hello := Hello.open(read_key, home.store.take_request(address)):
-        conversation.receive_hello(hello, home.store.epoch())
+        conversation.receive_hello(hello, TokenClock(home.store.epoch()))
     home.store.add_conversation(conversation)
 
 

@@ -2,21 +2,19 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import random
+from dataclasses import replace
 from pathlib import Path
 
-from pyteems._client.connection import connect
+from pyteems._client.connection import OLD_FLEET_WARNING, connect
+from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.home import disk_errors, make_folder, make_store, online_lock
 from pyteems._client.layout import bundle_body
-from pyteems._client.session import (
-    BrokenLinkError,
-    Credentials,
-    Joined,
-    Mailbox,
-    Refusal,
-    RefusedError,
-)
+from pyteems._client.pace import Pace
+from pyteems._client.refusals import BrokenLinkError, OldFleetError, Refusal, RefusedError
+from pyteems._client.session import Credentials, Joined, Mailbox
 from pyteems._client.store import Identity, Store
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats.invitation import Invitation
@@ -25,6 +23,8 @@ from pyteems._formats.wire import ANY_ID
 
 _PAUSE_SECONDS = 0.25
 _ATTEMPTS = 20  # Enough to outlast a fleet's restart.
+
+log = logging.getLogger("pyteems.client")
 
 
 async def enrol(
@@ -56,6 +56,7 @@ class _Enrolment:
         self._manifest = manifest
         self._insecure = insecure
         self._invitation = invitation
+        self._pace = Pace()
 
     async def run(self) -> None:
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -96,8 +97,22 @@ class _Enrolment:
         raise TeemsError(f"the fleet is full: its {self._manifest.params.clients} ids are taken")
 
     async def _confirm(self, server: int, who: Invitation | Credentials) -> None:
+        continuity = Continuity.fresh()
+        try:
+            await self._hold_session(server, who, continuity, Claim(continuity))
+        except OldFleetError:
+            await self._hold_session(server, who, continuity, None)
+            log.warning(OLD_FLEET_WARNING)
+
+    async def _hold_session(
+        self,
+        server: int,
+        who: Invitation | Credentials,
+        continuity: Continuity,
+        claim: Claim | None,
+    ) -> None:
         padding = bundle_body(self._manifest.params)
-        async with connect(self._manifest, server, who) as connection:
+        async with connect(self._manifest, server, who, claim, self._pace) as connection:
             # No mail is worth keeping yet, since nobody has been told the address.
             while True:
                 event = await connection.next_event()
@@ -105,11 +120,12 @@ class _Enrolment:
                     manifest, key = self._manifest.dumps(), os.urandom(32)
                     identity = Identity(manifest, self._insecure, key, event.credentials)
                     with self._store.writing():
-                        self._store.set_identity(identity)
+                        self._store.set_identity(identity, continuity)
                 elif not isinstance(event, Mailbox):
                     continue
                 elif event.included:
+                    stamp = replace(event.delivery.stamp, period_ms=self._pace.period_ms)
                     with self._store.writing():
-                        self._store.set_epoch(event.delivery.epoch)
+                        self._store.set_continuity(continuity.after(event.delivery.epoch, stamp))
                     return
                 connection.send_bundle(0, padding)

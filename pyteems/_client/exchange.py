@@ -1,13 +1,26 @@
 """Where the link and the mail handler leave things for each other. The link never waits here."""
 
+import math
 import threading
 from collections import deque
+from typing import NamedTuple
 
 from pyteems._client.layout import bundle_body
 from pyteems._client.mail_handler import MailHandler, Outcome
-from pyteems._client.planning import Plan
+from pyteems._client.planning import Flight, Plan
 from pyteems._client.session import Mailbox
 from pyteems._formats.params import Params
+
+
+class _LinkState(NamedTuple):
+    serial: int  # Rises whenever plans made before would be wrong.
+    in_flight: tuple[Flight, ...]
+
+
+class _Prepared(NamedTuple):
+    serial: int
+    seen: int
+    by_phase: dict[int, Plan]
 
 
 class Exchange:
@@ -15,35 +28,53 @@ class Exchange:
         self.changed = threading.Event()
         self._cycle = params.token_cycle
         self._padding = Plan(bundle_body(params))
-        self._ready: dict[int, Plan] = {}  # By phase.
-        self._in_flight: tuple[int, Plan] | None = None  # With its epoch.
+        self._prepared = _Prepared(0, 0, {})
+        self._state = self._published = _LinkState(0, ())
         self._outcomes: deque[Outcome] = deque()
+        self._held_until: float = 0
 
     # For the link
 
     def take_plan(self, epoch: int) -> Plan:
-        """What the mail handler has prepared, or else padding."""
-        ready, self._ready = self._ready, {}
-        return ready.get(epoch % self._cycle, self._padding)
+        """What the mail handler has prepared, or else padding. It is then in flight."""
+        prepared, (serial, in_flight) = self._prepared, self._state
+        is_current = prepared.serial == serial and prepared.seen >= self._held_until
+        plan = (prepared.by_phase if is_current else {}).get(epoch % self._cycle, self._padding)
+        self._state = _LinkState(serial + 1, (*in_flight, Flight(epoch, plan)))
+        return plan
 
-    def report(self, mailbox: Mailbox | None, in_flight: tuple[int, Plan] | None) -> None:
-        """Passes on the notice for the bundle that was in flight, and names the one that now is."""
-        if mailbox is not None and mailbox.included and self._in_flight is not None:
-            epoch, plan = self._in_flight
-            self._outcomes.append(Outcome(plan, epoch, mailbox.valid_tokens, mailbox.granted))
-        self._in_flight = in_flight
+    def hold_until(self, epoch: int | None) -> None:
+        """Only padding leaves until the mail handler has seen that epoch, or one is named."""
+        self._held_until = math.inf if epoch is None else epoch
+
+    def report(self, mailbox: Mailbox | None) -> None:
+        """Passes on the notice in a mailbox, and what is now in flight."""
+        serial, in_flight = self._state
+        if mailbox is not None and in_flight and in_flight[0].epoch == mailbox.delivery.epoch:
+            notice = mailbox.included, mailbox.valid_tokens, mailbox.granted
+            self._outcomes.append(Outcome(in_flight[0], *notice))
+            in_flight = in_flight[1:]
+        self._publish(_LinkState(serial, in_flight))
+
+    def report_loss(self) -> None:
+        """No notice will come for what is in flight."""
+        serial, in_flight = self._state
+        if in_flight:
+            self._outcomes.extend(map(Outcome, in_flight))
+            self._publish(_LinkState(serial + 1, ()))
+
+    def _publish(self, state: _LinkState) -> None:
+        self._state = self._published = state
         self.changed.set()
 
     # For the mail handler
 
     def serve(self, handler: MailHandler) -> None:
         """Has the mail handler catch up, and prepare the next bundle."""
-        in_flight = self._in_flight
+        serial, in_flight = self._published
         handler.process([self._outcomes.popleft() for _ in range(len(self._outcomes))])
-        if in_flight is None:
-            # A new link learns its epoch only when the bundle is due, so each phase gets one.
-            epochs = range(handler.seen + 1, handler.seen + 1 + self._cycle)
-            self._ready = {epoch % self._cycle: handler.plan(epoch, None) for epoch in epochs}
-        else:
-            epoch, plan = in_flight
-            self._ready = {(epoch + 1) % self._cycle: handler.plan(epoch + 1, plan)}
+        # A new link learns its epoch only when the bundle is due, so each phase gets one.
+        first = 1 + (in_flight[-1].epoch if in_flight else handler.seen)
+        epochs = range(first, first + (1 if in_flight else self._cycle))
+        plans = {epoch % self._cycle: handler.plan(epoch, in_flight) for epoch in epochs}
+        self._prepared = _Prepared(serial, handler.seen, plans)

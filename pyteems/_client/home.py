@@ -7,6 +7,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.continuity import Continuity, Stamp
 from pyteems._client.envelope import Envelope
 from pyteems._client.spool import Spool
 from pyteems._client.store import Store
@@ -42,13 +43,23 @@ class Home:
             raise absent
         self.identity = identity
         self.manifest = Manifest.loads(identity.manifest)
-        self.spool = Spool(folder / _SPOOL)
+        self.spool = Spool(folder / _SPOOL, self.manifest.params)
         key = X25519PrivateKey.from_private_bytes(identity.private_key).public_key()
         who, fleet = identity.credentials, self.manifest.digest[:FLEET_BYTES]
         self.address = Address(who.client, who.tag, key.public_bytes_raw(), fleet)
 
     def close(self) -> None:
         self.store.close()
+
+    def continuity(self) -> Continuity:
+        """As of the last delivery that was saved, however far the mail handler has got."""
+        with self.store.reading():
+            known = self.store.continuity()
+        for path in self.spool.waiting():
+            delivery, epoch = self.spool.read(path), int(path.stem)
+            if epoch > known.epoch:
+                known = known.after(epoch, delivery.stamp if delivery else Stamp())
+        return known
 
     def download_path(self, conversation: int, uid: bytes, file_name: str) -> Path:
         """Each file has its own folder, so it keeps its name and replaces no other."""
@@ -71,7 +82,6 @@ def make_folder(folder: Path) -> None:
 
 def make_store(folder: Path) -> Store:
     """Lays out a home, or opens what an earlier attempt left. The caller holds the lock."""
-    (folder / _SPOOL).mkdir(_PRIVATE, exist_ok=True)
     (folder / _DATABASE).touch(0o600)
     sync_folder(folder)
     store = Store(folder / _DATABASE)

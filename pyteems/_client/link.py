@@ -6,60 +6,18 @@ import random
 from collections.abc import Callable
 
 from pyteems._client.connection import connect
-from pyteems._client.exchange import Exchange
-from pyteems._client.session import BrokenLinkError, Credentials, Delivery, Event, Joined, Mailbox
-from pyteems._client.spool import Spool
+from pyteems._client.continuity import Claim
+from pyteems._client.courier import Courier
+from pyteems._client.refusals import BrokenLinkError, OldFleetError, UnreachableError
+from pyteems._client.session import Credentials, Mailbox
 from pyteems._errors import TeemsError
 from pyteems._formats.manifest import Manifest
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0
+_IF_MOVED = "if the fleet has moved, pass its new manifest with `sync --manifest FILE`"
 
 log = logging.getLogger("pyteems.client")
-
-
-class Courier:
-    """Answers each event of a session, with no network of its own."""
-
-    def __init__(self, exchange: Exchange, spool: Spool, saved: int, epochs: int | None) -> None:
-        self.epochs_left = epochs
-        self._exchange = exchange
-        self._spool = spool
-        self._saved = saved
-
-    def handle(self, event: Event, send_bundle: Callable[[int, bytes], None]) -> None:
-        if isinstance(event, Delivery):
-            self._save(event)
-            self._exchange.changed.set()
-            return
-        if isinstance(event, Joined):
-            mailbox, epoch = None, event.epoch
-            if epoch <= self._saved:
-                raise BrokenLinkError(
-                    f"the fleet is in epoch {epoch} but had finished {self._saved}: it has been "
-                    "rolled back, and is refused until it has caught up"
-                )
-        else:
-            mailbox, epoch = event, event.delivery.epoch + 1
-            if self.epochs_left is not None:
-                self.epochs_left -= 1
-        # The bundle leaves before the disk is touched, so it reports the mailbox before this one.
-        in_flight = None
-        if self.epochs_left != 0:
-            plan = self._exchange.take_plan(epoch)
-            send_bundle(self._saved, plan.body)
-            in_flight = (epoch, plan)
-        if mailbox is not None:
-            self._save(mailbox.delivery)
-        self._exchange.report(mailbox, in_flight)
-
-    def link_lost(self) -> None:
-        self._exchange.report(None, None)
-
-    def _save(self, delivery: Delivery) -> None:
-        if delivery.epoch > self._saved:
-            self._spool.save(delivery)
-            self._saved = delivery.epoch
 
 
 class Link:
@@ -84,15 +42,27 @@ class Link:
                 while self._courier.epochs_left != 0:
                     try:
                         await self._attend(extend)
+                    except UnreachableError as error:
+                        await self._back_off(f"{error} ({_IF_MOVED})")
                     except BrokenLinkError as error:
                         await self._back_off(str(error))
         except TimeoutError:
             cause = self._trouble or "the fleet has stalled, or its epochs are longer than that"
             raise TeemsError(f"no epoch ended in {timeout:g} seconds: {cause}") from None
+        finally:
+            self._courier.link_lost()
 
     async def _attend(self, on_epoch: Callable[[], None]) -> None:
-        home_server = self._credentials.client % self._manifest.params.servers
-        async with connect(self._manifest, home_server, self._credentials) as connection:
+        try:
+            await self._hold_session(self._courier.claim(), on_epoch)
+        except OldFleetError:
+            self._courier.allow_version_1()
+            await self._hold_session(None, on_epoch)
+
+    async def _hold_session(self, claim: Claim | None, on_epoch: Callable[[], None]) -> None:
+        manifest, who, pace = self._manifest, self._credentials, self._courier.pace
+        home_server = who.client % manifest.params.servers
+        async with connect(manifest, home_server, who, claim, pace) as connection:
             while self._courier.epochs_left != 0:
                 event = await connection.next_event()
                 self._courier.handle(event, connection.send_bundle)

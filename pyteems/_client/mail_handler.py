@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pyteems._client import downloads
 from pyteems._client.contacts import free_lane
+from pyteems._client.continuity import Stamp
 from pyteems._client.conversation import Conversation
 from pyteems._client.home import Home
 from pyteems._client.layout import NO_TOKEN, Incoming, read_mail
+from pyteems._client.lease import Lease, TokenClock
+from pyteems._client.notices import Notices
 from pyteems._client.packets import Hello, Packet, pair_keys
-from pyteems._client.planning import Lease, Plan, Planner
+from pyteems._client.planning import Flight, Plan, Planner
 from pyteems._client.session import Delivery
 from pyteems._client.store import columns
 from pyteems._errors import InputError
@@ -18,12 +22,12 @@ _REFUSALS_BEFORE_MOVING = 4
 
 @dataclass(frozen=True)
 class Outcome:
-    """The commit notice of a bundle that was included."""
+    """What the fleet's notice said of a bundle. With no notice, it counts as not included."""
 
-    plan: Plan
-    epoch: int
-    valid_tokens: int
-    granted: bytes
+    flight: Flight
+    included: bool = False
+    valid_tokens: int = 0
+    granted: bytes = NO_TOKEN
 
 
 class MailHandler:
@@ -31,43 +35,69 @@ class MailHandler:
         self._home = home
         self._store = home.store
         self._params = home.manifest.params
+        self._lease = lease
         self._planner = Planner(self._params, home.address, lease)
+        self._notices = Notices(home.store)
         self._conversations: dict[int, Conversation] = {}
-        self.seen = 0
+        self._is_starting = True
+
+    @property
+    def seen(self) -> int:
+        return self._continuity.epoch
 
     def process(self, outcomes: Iterable[Outcome]) -> None:
         """One transaction, which is durable before any bundle can acknowledge what it took in."""
         spooled = self._home.spool.waiting()
         with self._store.writing():
-            self.seen = self._store.epoch()
+            self._continuity = self._store.continuity()
             self._conversations = {c.number: c for c in self._store.conversations()}
             before = [columns(conversation) for conversation in self._conversations.values()]
+            if self._is_starting:
+                self._review_downloads()
             for outcome in outcomes:
                 self._settle(outcome)
-            for delivery in map(self._home.spool.read, spooled):
-                if delivery.epoch > self.seen:
-                    self.seen = delivery.epoch
-                    self._take_in(delivery)
+            for path in spooled:
+                if int(path.stem) > self.seen:
+                    self._take_in(int(path.stem), self._home.spool.read(path))
             for conversation, old in zip(self._conversations.values(), before, strict=True):
                 self._encrypt_queued(conversation)
+                if conversation.has_changed_identity():
+                    self._notices.changed_keys(conversation)
                 if columns(conversation) != old:
                     self._store.save_conversation(conversation)
-            self._store.set_epoch(self.seen)
+            self._store.set_continuity(self._continuity)
+            self._included = self._store.included(self._params.token_cycle)
+        self._is_starting = False
         for path in spooled:
             path.unlink()
 
-    def plan(self, epoch: int, in_flight: Plan | None) -> Plan:
+    def plan(self, epoch: int, in_flight: Sequence[Flight]) -> Plan:
         """The bundle for an epoch, from what `process` last saw."""
-        conversations = list(self._conversations.values())
-        return self._planner.plan(conversations, epoch, self.seen, in_flight)
+        conversations, clock = list(self._conversations.values()), self._clock(epoch)
+        return self._planner.plan(conversations, clock, self.seen, self._included, in_flight)
+
+    def _clock(self, epoch: int) -> TokenClock:
+        return TokenClock(epoch, self._continuity.oldest_epoch, self._lease)
+
+    def _review_downloads(self) -> None:
+        """The user may have made room since the last visit."""
+        downloads.retry(self._home)
+        for conversation in self._conversations.values():
+            if conversation.is_over_quota:
+                downloads.recount(self._home, conversation)
 
     def _settle(self, outcome: Outcome) -> None:
-        plan = outcome.plan
+        epoch, plan = outcome.flight
+        for number in plan.hellos:
+            self._conversations[number].hello_sent(epoch, outcome.included)
+        for number, sent in plan.packets.items():
+            self._conversations[number].packet_left(sent)
+        if not outcome.included:
+            return
+        self._store.count_included(epoch % self._params.token_cycle)
         for place, (number, sent) in enumerate(plan.packets.items()):
             valid = bool(outcome.valid_tokens >> place & 1)
-            self._conversations[number].packet_included(sent, outcome.epoch, valid)
-        for number in plan.hellos:
-            self._conversations[number].hello_included(outcome.epoch)
+            self._conversations[number].packet_included(sent, epoch, valid)
         if plan.grant_for is not None:
             self._settle_grant(self._conversations[plan.grant_for], outcome.granted)
 
@@ -75,13 +105,26 @@ class MailHandler:
         if token != NO_TOKEN:
             holder.granted, holder.refusals = token, 0
             return
+        if self._clock(self.seen).is_live(holder.granted):
+            return  # The lane is the holder's. Moving would let it sample which lanes are free.
         # The lane is still lent under a grant that this home has no record of.
         holder.refusals += 1
         if holder.refusals % _REFUSALS_BEFORE_MOVING == 0:
             lane = free_lane(self._params, list(self._conversations.values()), self.seen)
             holder.lane = holder.lane if lane is None else lane
 
-    def _take_in(self, delivery: Delivery) -> None:
+    def _take_in(self, epoch: int, delivery: Delivery | None) -> None:
+        """The delivery is None if its file in the spool is damaged."""
+        before = self._continuity
+        self._continuity = before.after(epoch, delivery.stamp if delivery else Stamp())
+        if delivery is None:
+            self._notices.missing(before.epoch + 1, epoch, "was damaged in this home's spool")
+            return
+        if delivery.restored:
+            self._leave_old_copy()
+        elif before.is_anchored and delivery.first_epoch > before.epoch + 1:
+            why = "was lost, damaged or held back by the server"
+            self._notices.missing(before.epoch + 1, delivery.first_epoch - 1, why)
         mail = read_mail(self._params, delivery.plain, delivery.folded)
         for conversation in self._conversations.values():
             if not conversation.blocked:
@@ -89,11 +132,24 @@ class MailHandler:
         for message in mail.by_id:
             self._take_hello(message)
 
+    def _leave_old_copy(self) -> None:
+        """The newer home has used these streams and message keys for other letters."""
+        self._notices.restored()
+        for conversation in self._conversations.values():
+            conversation.restart(self.seen)
+            self._store.rewind(conversation.number)
+            self._store.forget_repeats(conversation.number)
+            # If all raced for free slots, a contact's delay would count the others.
+            if self._store.next_piece(conversation.number):
+                conversation.allow_written(self._planner.window)
+
     def _take_packets(self, conversation: Conversation, messages: Sequence[Incoming]) -> None:
         bodies = [body for sender, body in messages if sender == conversation.address.client]
         packets = filter(None, (Packet.open(conversation.read_key, body) for body in bodies))
         # A folded parcel has them by cell, not in the order in which they were sent.
         for packet in sorted(packets, key=lambda p: (p.generation, p.start, p.seen)):
+            if packet.data and conversation.is_over_quota:
+                self._notices.over_quota(conversation)
             stream = conversation.stream
             pieces = conversation.receive(packet)
             if conversation.stream is not stream:
@@ -101,18 +157,21 @@ class MailHandler:
             self._store.mark_delivered(conversation.number, conversation.stream.acked)
             try:
                 for piece in pieces:
-                    self._take_piece(conversation.number, piece)
+                    self._take_piece(conversation, piece)
             except ValueError:
                 conversation.restart()
                 self._store.rewind(conversation.number)
 
-    def _take_piece(self, number: int, piece: bytes) -> None:
+    def _take_piece(self, conversation: Conversation, piece: bytes) -> None:
+        number = conversation.number
         envelope = self._store.add_piece(number, piece)
         if envelope is None or self._store.has_received(number, envelope.uid):
             return
-        if envelope.file_name:
-            self._home.save_download(number, envelope)
-        self._store.add_letter(number, envelope, outgoing=False)
+        letter = self._store.add_letter(number, envelope, outgoing=False)
+        conversation.stored_bytes += downloads.disk_bytes(len(envelope.content), envelope.file_name)
+        if envelope.file_name and (why := downloads.save(self._home, number, envelope)):
+            self._store.keep_unsaved(letter, envelope.content)
+            self._notices.failed_download(conversation, why)
 
     def _take_hello(self, message: Incoming) -> None:
         own, sender = self._home.address, Hello.claimed_sender(message.body)
@@ -122,7 +181,10 @@ class MailHandler:
             if conversation.address == sender:
                 hello = Hello.open(conversation.read_key, message.body)
                 if hello is not None and not conversation.blocked:
-                    conversation.receive_hello(hello, self.seen)
+                    stream = conversation.stream
+                    conversation.receive_hello(hello, self._clock(self.seen))
+                    if conversation.stream is not stream:
+                        self._store.rewind(conversation.number)
                 return
         try:
             _, read_key = pair_keys(self._home.identity.private_key, own, sender)
@@ -133,7 +195,9 @@ class MailHandler:
 
     def _encrypt_queued(self, conversation: Conversation) -> None:
         while not conversation.blocked and conversation.has_room(self._planner.window):
-            queued = self._store.next_piece(conversation.number)
-            if queued is None or not conversation.write(queued[1], self._home.address):
+            piece = self._store.next_piece(conversation.number)
+            if piece is None or not conversation.write(piece.plain, self._home.address):
                 return
-            self._store.piece_written(queued[0], conversation.stream.written)
+            self._store.piece_written(piece.letter, conversation.stream.written)
+            if not piece.is_repeat:
+                conversation.allow_written(self._planner.window)

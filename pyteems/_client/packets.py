@@ -2,7 +2,8 @@
 
 import os
 import struct
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -13,10 +14,13 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pyteems._client.address import ADDRESS_BYTES, Address
 from pyteems._errors import InputError
 
-_VERSION = 1
+_HELLO_VERSION = 1
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
 _PACKET = struct.Struct("<I32sQQQQ")  # generation, token, seen, received, acked, start
+# The same size, so that both versions cut a stream alike. It adds two CRCs and a flag.
+_CHECKED_PACKET = struct.Struct("<I32s6s5s5s5sII?2x")
+_ANNOUNCING_CELLS = 128
 _HELLO = struct.Struct("<I32s64s")  # generation, token, Olm keys
 _PACKET_PREFIX_BYTES = 2  # cell, version
 _HELLO_PREFIX_BYTES = 1 + ADDRESS_BYTES  # version, sender
@@ -49,20 +53,55 @@ class Packet:
     acked: int  # Bytes of the sender's stream that it knows the receiver to have.
     start: int  # Where `data` lies in the sender's stream.
     data: bytes
+    start_crc: int | None = None  # Of the sender's stream up to `start`. None in version 1.
+    received_crc: int | None = None  # Of the receiver's up to `received`, if the sender knows it.
+    upgraded: bool = field(default=False, compare=False)  # Its sender reads version 2.
+
+    def crc_at(self, offset: int) -> int | None:
+        """Of the sender's stream, if the packet reaches that offset."""
+        if self.start_crc is None or not 0 <= offset - self.start <= len(self.data):
+            return None
+        return zlib.crc32(self.data[: offset - self.start], self.start_crc)
 
     def seal(self, key: bytes, cell: int) -> bytes:
-        header = _PACKET.pack(
-            self.generation, self.token, self.seen, self.received, self.acked, self.start
-        )
-        return _seal(key, bytes([cell, _VERSION]), header + self.data)
+        offsets = self.received, self.acked, self.start
+        if self.start_crc is None:
+            version, header = 1, _PACKET.pack(self.generation, self.token, self.seen, *offsets)
+        else:
+            version, header = (
+                2,
+                _CHECKED_PACKET.pack(
+                    *(self.generation, self.token, self.seen.to_bytes(6, "little")),
+                    *(offset.to_bytes(5, "little") for offset in offsets),
+                    *(self.start_crc, self.received_crc or 0, self.received_crc is not None),
+                ),
+            )
+        return _seal(key, bytes([cell, version]), header + self.data)
 
     @classmethod
     def open(cls, key: bytes, body: bytes) -> "Packet | None":
         plain = _open(key, body, _PACKET_PREFIX_BYTES)
-        if len(plain) < _PACKET.size or body[1] != _VERSION:
+        if len(plain) < _PACKET.size or body[1] not in (1, 2):
             return None
-        generation, token, seen, received, acked, start = _PACKET.unpack_from(plain)
-        return cls(generation, token, seen, received, acked, start, plain[_PACKET.size :])
+        if body[1] == 1:
+            generation, token, *numbers = _PACKET.unpack_from(plain)
+            start_crc = received_crc = None
+        else:
+            generation, token, *packed, start_crc, crc, is_known = _CHECKED_PACKET.unpack_from(
+                plain
+            )
+            numbers = [int.from_bytes(number, "little") for number in packed]
+            received_crc = crc if is_known else None
+        seen, received, acked, start = numbers
+        data, upgraded = plain[_PACKET.size :], body[1] == 2 or body[0] >= _ANNOUNCING_CELLS
+        return cls(
+            generation, token, seen, received, acked, start, data, start_crc, received_crc, upgraded
+        )
+
+
+def announcing_cell(cell: int, backlog: int) -> int:
+    """The same cell to the fleet, under a number that no client of version 1 uses or reads."""
+    return cell + -(-_ANNOUNCING_CELLS // backlog) * backlog
 
 
 @dataclass(frozen=True)
@@ -75,12 +114,12 @@ class Hello:
 
     def seal(self, key: bytes, sender: Address) -> bytes:
         plain = _HELLO.pack(self.generation, self.token, self.olm_keys)
-        return _seal(key, bytes([_VERSION]) + bytes(sender), plain)
+        return _seal(key, bytes([_HELLO_VERSION]) + bytes(sender), plain)
 
     @staticmethod
     def claimed_sender(body: bytes) -> Address | None:
         """True only if `open` then succeeds under that address's key."""
-        if len(body) < _HELLO_PREFIX_BYTES or body[0] != _VERSION:
+        if len(body) < _HELLO_PREFIX_BYTES or body[0] != _HELLO_VERSION:
             return None
         return Address.from_bytes(body[1:_HELLO_PREFIX_BYTES])
 

@@ -1,22 +1,23 @@
-"""Chooses what goes into a bundle. It changes no state: only a commit notice does."""
+"""Chooses what goes into a bundle. It changes no state: only a commit notice does.
+
+Each lane has fixed turns for packets, grants and hellos, which come round with the count of this
+client's included bundles. That count is public, so nothing that a contact gets in its turn depends
+on any other contact. Only what the user has asked for may take a slot that a turn leaves free.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pyteems._client.address import Address
 from pyteems._client.conversation import Conversation, Sent
 from pyteems._client.layout import Grant, bundle_body, terms
+from pyteems._client.lease import Lease, TokenClock
 from pyteems._client.packets import PACKET_OVERHEAD
 from pyteems._client.stream import Window
 from pyteems._formats.params import Params
 
-
-@dataclass(frozen=True)
-class Lease:
-    """In epochs: how long a token lasts, and how often it is replaced."""
-
-    lifetime: int = 2**22
-    renewal: int = 128
+_GRANT_TO_HELLO = 2  # A token is at hand for the second bundle after the one that asks for it.
 
 
 @dataclass(frozen=True)
@@ -29,62 +30,99 @@ class Plan:
     grant_for: int | None = None
 
 
+class Flight(NamedTuple):
+    """A bundle that has left."""
+
+    epoch: int
+    plan: Plan
+
+
 class Planner:
     def __init__(self, params: Params, own: Address, lease: Lease) -> None:
         self.window = Window(params.max_body - PACKET_OVERHEAD, params.backlog - 1)
         self._params = params
         self._own = own
         self._lease = lease
-        self._nothing = Plan(bundle_body(params))
 
     def plan(
-        self, conversations: Sequence[Conversation], epoch: int, seen: int, in_flight: Plan | None
+        self,
+        conversations: Sequence[Conversation],
+        clock: TokenClock,
+        seen: int,
+        included: Sequence[int],
+        in_flight: Sequence[Flight],
     ) -> Plan:
-        """`in_flight` is the bundle before this one, if its notice is still to come."""
-        in_flight = in_flight or self._nothing
+        """`included` counts the bundles of each phase, apart from those still in flight."""
+        counts = list(included)
+        for flight in in_flight:
+            counts[flight.epoch % len(counts)] += 1
+        earlier = [flight.plan for flight in in_flight]
         active = [c for c in conversations if not c.blocked]
-        packets = self._packets(active, epoch, seen, in_flight)
-        calling = [c for c in active if c.hello_due(epoch) and c.number not in in_flight.hellos]
-        calling = sorted(calling, key=lambda c: c.hello_epoch)[: self._params.id_out]
-        holder = self._next_holder(active, epoch, in_flight)
+        packets = self._packets(active, clock, seen, counts[clock.epoch % len(counts)], earlier)
+        calling = self._callers(active, clock, sum(counts), earlier)
+        holder = self._next_holder(active, clock, sum(counts), earlier)
         body = bundle_body(
             self._params,
-            self._grant(holder, epoch) if holder else None,
+            self._grant(holder, clock.epoch) if holder else None,
             [sent.message for sent in packets.values()],
             [conversation.hello(self._own) for conversation in calling],
         )
         hellos = tuple(conversation.number for conversation in calling)
         return Plan(body, packets, hellos, holder.number if holder else None)
 
+    def _has_turn(self, conversation: Conversation, count: int, slots: int) -> bool:
+        """No two contacts share a lane, so at most `slots` have their turn together."""
+        turns = -(-self._params.token_in * self._params.token_cycle // slots)
+        return count % turns == conversation.lane // slots
+
+    def _has_packet_turn(self, conversation: Conversation, count: int) -> bool:
+        return self._has_turn(conversation, count, self._params.token_out)
+
+    def _has_grant_turn(self, conversation: Conversation, count: int) -> bool:
+        return self._has_turn(conversation, count, 1)
+
+    def _has_hello_turn(self, conversation: Conversation, count: int) -> bool:
+        return self._has_turn(conversation, count - _GRANT_TO_HELLO, self._params.id_out)
+
     def _packets(
-        self, active: list[Conversation], epoch: int, seen: int, in_flight: Plan
+        self,
+        active: list[Conversation],
+        clock: TokenClock,
+        seen: int,
+        count: int,
+        earlier: list[Plan],
     ) -> dict[int, Sent]:
-        phase = epoch % self._params.token_cycle
-        open_now = [c for c in active if c.can_write(epoch) and terms(c.held).phase == phase]
+        phase = clock.epoch % self._params.token_cycle
+        open_now = [c for c in active if c.can_write(clock.epoch) and terms(c.held).phase == phase]
+        open_now.sort(key=lambda c: (not self._has_packet_turn(c, count), c.served_epoch))
         packets: dict[int, Sent] = {}
-        for conversation in sorted(open_now, key=self._turn):
-            earlier = in_flight.packets.get(conversation.number)
-            if sent := conversation.next_packet(self.window, seen, earlier):
-                packets[conversation.number] = sent
+        for conversation in open_now:
+            number, in_turn = conversation.number, self._has_packet_turn(conversation, count)
+            in_flight = [plan.packets[number] for plan in earlier if number in plan.packets]
+            if sent := conversation.next_packet(self.window, seen, in_flight, in_turn):
+                packets[number] = sent
             if len(packets) == self._params.token_out:
                 break
         return packets
 
-    def _turn(self, conversation: Conversation) -> int:
-        """The longest wait goes first. A mere renewal gives way, but not for ever."""
-        stream = conversation.stream
-        sendable = min(stream.written, stream.limit(self.window))
-        pressing = stream.committed < sendable or stream.reported < stream.received
-        return conversation.served_epoch + (0 if pressing else 2 * self._lease.renewal)
+    def _callers(
+        self, active: list[Conversation], clock: TokenClock, count: int, earlier: list[Plan]
+    ) -> list[Conversation]:
+        in_flight = {number for plan in earlier for number in plan.hellos}
+        due = [c for c in active if c.hello_due(clock) and c.number not in in_flight]
+        due = [c for c in due if c.is_new_request or self._has_hello_turn(c, count)]
+        due.sort(key=lambda c: (not self._has_hello_turn(c, count), c.hello_epoch))
+        return due[: self._params.id_out]
 
     def _next_holder(
-        self, active: list[Conversation], epoch: int, in_flight: Plan
+        self, active: list[Conversation], clock: TokenClock, count: int, earlier: list[Plan]
     ) -> Conversation | None:
-        stale = epoch + self._lease.lifetime - self._lease.renewal
-        due = [
-            c for c in active if terms(c.granted).last <= stale and c.number != in_flight.grant_for
-        ]
-        return min(due, key=lambda c: (c.refusals, terms(c.granted).last), default=None)
+        in_flight = {plan.grant_for for plan in earlier}
+        due = [c for c in active if clock.is_stale(c.granted) and c.number not in in_flight]
+        due = [c for c in due if c.awaits_first_grant or self._has_grant_turn(c, count)]
+        return min(
+            due, key=lambda c: (not self._has_grant_turn(c, count), c.refusals), default=None
+        )
 
     def _grant(self, holder: Conversation, epoch: int) -> Grant:
         phase, slot = divmod(holder.lane, self._params.token_in)

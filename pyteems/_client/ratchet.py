@@ -32,6 +32,10 @@ class Ratchet:
         keys = account.curve25519_key.to_bytes() + one_time_key.to_bytes()
         return cls(account.pickle(_PICKLE_KEY), keys)
 
+    @property
+    def peer_identity(self) -> bytes:
+        return self.peer_keys[:_KEY_BYTES]
+
     def keys_record(self) -> bytes:
         return bytes([_KEYS]) + self.own_keys
 

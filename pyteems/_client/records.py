@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 ContactState = Literal["waiting", "requested", "connected", "reconnecting", "blocked"]
+NoticeKind = Literal["keys", "missing", "restored", "rollback", "quota", "download"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Letter:
     time: datetime  # When it was queued or received here.
     text: str  # Empty for a file.
     file_name: str | None
-    path: Path | None  # Of a received file.
+    path: Path | None  # Of a received file, once it is in the download folder.
     size: int  # In bytes.
 
 
@@ -29,3 +30,14 @@ class Contact:
     name: str | None
     address: str
     state: ContactState
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, and that is no letter."""
+
+    id: int  # Rises with each notice. A new one replaces the last of its kind and contact.
+    kind: NoticeKind
+    contact: str | None
+    time: datetime
+    text: str

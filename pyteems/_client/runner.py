@@ -5,62 +5,76 @@ So a program that is slow to handle what it receives does not delay a bundle.
 
 import asyncio
 import contextlib
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pyteems._client.courier import Courier
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, disk_errors, online_lock
-from pyteems._client.link import Courier, Link
+from pyteems._client.lease import Lease
+from pyteems._client.link import Link
 from pyteems._client.mail_handler import MailHandler
-from pyteems._client.planning import Lease
+from pyteems._client.refusals import RefusedError
+from pyteems._client.rollback import Consent
+
+# The mail handler has this long to prepare the first bundle. Waiting for it would show its work.
+_START_SECONDS = 0.2
 
 
 async def stay_online(
-    folder: Path, epochs: int | None, timeout: float | None, courier_type: type[Courier] = Courier
+    folder: Path,
+    epochs: int | None,
+    timeout: float | None,
+    consent: Consent,
+    courier_type: type[Courier] = Courier,
 ) -> None:
     """Returns, or is cancelled, only once all mail that arrived has been processed."""
+    with disk_errors(), online_lock(folder), contextlib.closing(Home(folder)) as home:
+        consent.check(home)
+        while True:
+            start = time.monotonic() + _START_SECONDS
+            exchange = Exchange(home.manifest.params)
+            courier = courier_type(exchange, home.spool, home.continuity(), epochs)
+            link = Link(home.manifest, home.identity.credentials, courier)
+            worker = _HandlerThread(folder, exchange)
+            try:
+                return await _run_both(_LinkThread(link, start, timeout, worker), worker)
+            except RefusedError as error:
+                consent.answer(home, error, was_attached=courier.version > 0)
+
+
+async def _run_both(link: "_LinkThread", handler: "_HandlerThread") -> None:
     loop = asyncio.get_running_loop()
-    with disk_errors(), online_lock(folder), ThreadPoolExecutor(2, "teems-client") as pool:
-        with contextlib.closing(Home(folder)) as home, home.store.reading():
-            saved = max(home.store.epoch(), home.spool.last_epoch())
-        exchange = Exchange(home.manifest.params)
-        courier = courier_type(exchange, home.spool, saved, epochs)
-        link = Link(home.manifest, home.identity.credentials, courier)
-        worker = _HandlerThread(folder, exchange)
-        link_thread = _LinkThread(link, timeout, worker)
-        threads = [loop.run_in_executor(pool, each.run) for each in (link_thread, worker)]
+    with ThreadPoolExecutor(2, "teems-client") as pool:
+        threads = [loop.run_in_executor(pool, each.run) for each in (link, handler)]
         try:
             await asyncio.wait(threads, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            link_thread.stop()
+            link.stop()
             results = await asyncio.gather(*threads, return_exceptions=True)
-        for result in results:
-            if result is not None:
-                raise result
+    # The handler's first, since a rollback may be accepted only once the spool is empty.
+    for result in reversed(results):
+        if result is not None:
+            raise result
 
 
 class _HandlerThread:
     def __init__(self, folder: Path, exchange: Exchange) -> None:
-        self.prepared = threading.Event()
         self._folder = folder
         self._exchange = exchange
         self._finishing = False
 
     def run(self) -> None:
-        try:
-            with contextlib.closing(Home(self._folder)) as home:
-                handler = MailHandler(home, Lease())
-                while True:
-                    self._exchange.changed.clear()
-                    last_round = self._finishing
-                    self._exchange.serve(handler)
-                    self.prepared.set()
-                    if last_round:
-                        return
-                    self._exchange.changed.wait()
-        finally:
-            self.prepared.set()
+        with contextlib.closing(Home(self._folder)) as home:
+            handler = MailHandler(home, Lease())
+            while True:
+                self._exchange.changed.clear()
+                last_round = self._finishing
+                self._exchange.serve(handler)
+                if last_round:
+                    return
+                self._exchange.changed.wait()
 
     def finish(self) -> None:
         self._finishing = True
@@ -68,13 +82,18 @@ class _HandlerThread:
 
 
 class _LinkThread:
-    def __init__(self, link: Link, timeout: float | None, handler: _HandlerThread) -> None:
+    def __init__(
+        self, link: Link, start: float, timeout: float | None, handler: _HandlerThread
+    ) -> None:
+        async def connect_on_time() -> None:
+            await asyncio.sleep(start - time.monotonic())
+            await link.run(timeout)
+
         self._handler = handler
         self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(link.run(timeout))
+        self._task = self._loop.create_task(connect_on_time())
 
     def run(self) -> None:
-        self._handler.prepared.wait()  # Before anything is on the network.
         try:
             with (
                 asyncio.Runner(loop_factory=lambda: self._loop),

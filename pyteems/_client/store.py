@@ -1,25 +1,23 @@
-"""A home's database. Every change is one transaction, so a kill leaves it before or after."""
+"""What a home keeps in its database: the user, contacts, letters and notices."""
 
-import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyteems._client import schema
 from pyteems._client.address import Address
+from pyteems._client.continuity import Continuity
 from pyteems._client.conversation import Conversation
+from pyteems._client.database import Database
 from pyteems._client.envelope import PIECE_BYTES, Envelope
 from pyteems._client.ratchet import Ratchet
+from pyteems._client.records import NoticeKind
 from pyteems._client.session import Credentials
 from pyteems._client.stream import Stream
-from pyteems._errors import TeemsError
 
 MAX_REQUESTS = 256
-_LOCK_SECONDS = 60
-_CHECKPOINT_PAGES = 64
+_CONTINUITY_COLUMNS = [field.name for field in fields(Continuity)]
 _STREAM_COLUMNS = [field.name for field in fields(Stream)]
 _RATCHET_COLUMNS = [field.name for field in fields(Ratchet)]
 
@@ -32,59 +30,14 @@ class Identity:
     credentials: Credentials
 
 
-class Store:
-    """For one thread. All methods but `close` belong inside `reading` or `writing`."""
+class Piece(NamedTuple):
+    letter: int
+    plain: bytes
+    is_repeat: bool
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with self._errors():
-            self._db = sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)
-            self._db.row_factory = sqlite3.Row
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > schema.VERSION:
-                self.close()
-                raise TeemsError(f"{path} is from a newer version of pyteems; upgrade to use it")
-            # secure_delete and a short log keep used ratchet keys from lingering on disk.
-            self._db.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
-                f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}; PRAGMA journal_size_limit = 0"
-            )
-        self.has_tables = version > 0
 
-    def create_tables(self) -> None:
-        with self._errors():
-            self._db.executescript(
-                f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {schema.TABLES}"
-                f"PRAGMA user_version = {schema.VERSION}; COMMIT"
-            )
-        self.has_tables = True
-
-    def close(self) -> None:
-        self._db.close()
-
-    def reading(self) -> contextlib.AbstractContextManager[None]:
-        return self._transaction("BEGIN")
-
-    def writing(self) -> contextlib.AbstractContextManager[None]:
-        return self._transaction("BEGIN IMMEDIATE")
-
-    @contextlib.contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        with self._errors(), self._db:
-            self._db.execute(begin)
-            yield
-
-    @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.ProgrammingError:
-            raise
-        except sqlite3.DatabaseError as error:
-            raise TeemsError(f"cannot use {self._path}: {error}") from None
-
-    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
-        return self._db.execute(statement, values)
+class Store(Database):
+    """All methods belong inside `reading` or `writing`."""
 
     # The user
 
@@ -95,14 +48,16 @@ class Store:
         credentials = Credentials(row["client"], row["secret"], row["tag"])
         return Identity(row["manifest"], bool(row["insecure"]), row["private_key"], credentials)
 
-    def set_identity(self, identity: Identity) -> None:
+    def set_identity(self, identity: Identity, continuity: Continuity) -> None:
         who = identity.credentials
         self._run("DELETE FROM identity")
         self._run(
-            "INSERT INTO identity VALUES (?, ?, ?, ?, ?, ?, 0)",
+            "INSERT INTO identity (manifest, insecure, private_key, client, secret, tag) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
             *(identity.manifest, identity.insecure, identity.private_key),
             *(who.client, who.secret, who.tag),
         )
+        self.set_continuity(continuity)
 
     def set_manifest(self, text: str) -> None:
         self._run("UPDATE identity SET manifest = ?", text)
@@ -110,8 +65,32 @@ class Store:
     def epoch(self) -> int:
         return int(self._run("SELECT coalesce(max(epoch), 0) FROM identity").fetchone()[0])
 
-    def set_epoch(self, epoch: int) -> None:
-        self._run("UPDATE identity SET epoch = ?", epoch)
+    def continuity(self) -> Continuity:
+        """As of the last delivery that was processed."""
+        row = self._run(f"SELECT {', '.join(_CONTINUITY_COLUMNS)} FROM identity").fetchone()
+        return Continuity(*row)
+
+    def set_continuity(self, continuity: Continuity) -> None:
+        settings = ", ".join(f"{name} = :{name}" for name in _CONTINUITY_COLUMNS)
+        self._db.execute(f"UPDATE identity SET {settings}", vars(continuity))
+
+    def is_halted(self) -> bool:
+        return bool(self._run("SELECT halted FROM identity").fetchone()[0])
+
+    def set_halted(self, halted: bool) -> None:
+        self._run("UPDATE identity SET halted = ?", halted)
+
+    def included(self, cycle: int) -> list[int]:
+        """The bundles that the fleet has included, by phase."""
+        counts = dict(self._run("SELECT phase, bundles FROM included").fetchall())
+        return [counts.get(phase, 0) for phase in range(cycle)]
+
+    def count_included(self, phase: int) -> None:
+        self._run(
+            "INSERT INTO included VALUES (?, 1) ON CONFLICT (phase) "
+            "DO UPDATE SET bundles = bundles + 1",
+            phase,
+        )
 
     # Contacts
 
@@ -152,8 +131,13 @@ class Store:
 
     def take_request(self, sender: Address) -> bytes:
         """Forgets a request and returns its hello, which is empty if there is none."""
-        rows = self._run("DELETE FROM requests WHERE address = ? RETURNING body", bytes(sender))
+        rows = self._run("SELECT body FROM requests WHERE address = ?", bytes(sender)).fetchall()
+        self._run("DELETE FROM requests WHERE address = ?", bytes(sender))
         return b"".join(body for (body,) in rows)
+
+    def forget_request_tokens(self) -> None:
+        """The requests stay, and count as the oldest."""
+        self._run("UPDATE requests SET epoch = 0, body = x''")
 
     # Letters
 
@@ -170,6 +154,7 @@ class Store:
                 "INSERT INTO undelivered (letter, conversation, envelope) VALUES (?, ?, ?)",
                 *(number, conversation, bytes(envelope)),
             )
+            self.forget_repeats(conversation)  # Or the new letter would wait for all their turns.
         return number
 
     def has_received(self, conversation: int, uid: bytes) -> bool:
@@ -181,7 +166,7 @@ class Store:
         rows = self._run(
             "SELECT letters.*, name, CASE WHEN NOT outgoing THEN 'received' "
             "WHEN letter IS NULL THEN 'delivered' WHEN ends_at <= committed THEN 'committed' "
-            "ELSE 'queued' END AS state "
+            "ELSE 'queued' END AS state, letters.number IN (SELECT letter FROM unsaved) AS unsaved "
             "FROM letters JOIN conversations ON conversations.number = letters.conversation "
             "LEFT JOIN undelivered ON letter = letters.number "
             f"WHERE {condition} ORDER BY letters.number DESC LIMIT ?",
@@ -189,14 +174,14 @@ class Store:
         )
         return rows.fetchall()[::-1]
 
-    def next_piece(self, conversation: int) -> tuple[int, bytes] | None:
-        """The oldest letter that is not wholly in the stream, and its next piece."""
+    def next_piece(self, conversation: int) -> Piece | None:
+        """Of the oldest letter that is not wholly in the stream."""
         row = self._run(
-            "SELECT letter, substr(envelope, taken + 1, ?) FROM undelivered "
+            "SELECT letter, substr(envelope, taken + 1, ?), taken < repeated FROM undelivered "
             "WHERE conversation = ? AND ends_at IS NULL ORDER BY letter LIMIT 1",
             *(PIECE_BYTES, conversation),
         ).fetchone()
-        return None if row is None else (row[0], row[1])
+        return None if row is None else Piece(*row)
 
     def piece_written(self, letter: int, stream_end: int) -> None:
         self._run(
@@ -211,9 +196,16 @@ class Store:
 
     def rewind(self, conversation: int) -> None:
         """Forgets all progress on letters that are under way, in both directions."""
-        query = "UPDATE undelivered SET taken = 0, ends_at = NULL WHERE conversation = ? AND taken"
-        self._run(query, conversation)
+        self._run(
+            "UPDATE undelivered SET repeated = max(repeated, taken), taken = 0, ends_at = NULL "
+            "WHERE conversation = ? AND taken",
+            conversation,
+        )
         self._run("DELETE FROM pieces WHERE conversation = ?", conversation)
+
+    def forget_repeats(self, conversation: int) -> None:
+        query = "UPDATE undelivered SET repeated = 0 WHERE conversation = ? AND repeated"
+        self._run(query, conversation)
 
     def add_piece(self, conversation: int, piece: bytes) -> Envelope | None:
         """Returns the envelope that this completes. Raises ValueError if it does not fit."""
@@ -231,6 +223,38 @@ class Store:
         earlier = b"".join(row[0] for row in self._run(query, conversation))
         self._run("DELETE FROM pieces WHERE conversation = ?", conversation)
         return Envelope.from_bytes(earlier + piece)
+
+    def received_sizes(self, conversation: int) -> Sequence[sqlite3.Row]:
+        """Each letter's uid, size, file name, and whether it is unsaved."""
+        return self._run(
+            "SELECT uid, size, file_name, number IN (SELECT letter FROM unsaved) FROM letters "
+            "WHERE conversation = ? AND outgoing = 0",
+            conversation,
+        ).fetchall()
+
+    def keep_unsaved(self, letter: int, content: bytes) -> None:
+        self._run("INSERT INTO unsaved VALUES (?, ?)", letter, content)
+
+    def unsaved_content(self, letter: int) -> bytes:
+        return bytes(
+            self._run("SELECT content FROM unsaved WHERE letter = ?", letter).fetchone()[0]
+        )
+
+    def forget_unsaved(self, letter: int) -> None:
+        self._run("DELETE FROM unsaved WHERE letter = ?", letter)
+
+    # Notices
+
+    def add_notice(self, kind: NoticeKind, conversation: int, text: str) -> None:
+        query = "REPLACE INTO notices VALUES (NULL, ?, ?, ?, ?)"
+        self._run(query, kind, conversation, time.time(), text)
+
+    def notices(self, after: int) -> Sequence[sqlite3.Row]:
+        return self._run(
+            "SELECT notices.*, name FROM notices LEFT JOIN conversations "
+            "ON conversations.number = conversation WHERE notices.number > ? ORDER BY 1",
+            after,
+        ).fetchall()
 
 
 def columns(conversation: Conversation) -> dict[str, object]:

@@ -5,7 +5,10 @@ same backlog cell, so a repeat takes no more room, and a chunk that has grown re
 """
 
 import struct
+import zlib
 from dataclasses import dataclass
+
+from pyteems._client.packets import Packet
 
 _LENGTH = struct.Struct("<H")
 
@@ -33,6 +36,8 @@ class Stream:
     received: int = 0
     reported: int = 0  # How much of `received` the peer has been told.
     partial: bytes = b""  # The start of a record.
+    acked_crc: int = 0  # Of our stream up to `acked`.
+    received_crc: int | None = 0  # Of the peer's. Unknown if version 1 carried some of it.
 
     @property
     def written(self) -> int:
@@ -44,6 +49,24 @@ class Stream:
 
     def write(self, record: bytes) -> None:
         self.unacked += _LENGTH.pack(len(record)) + record
+
+    def crc_at(self, offset: int) -> int:
+        """Of our stream, up to an offset from `acked` to `written`."""
+        return zlib.crc32(self.unacked[: offset - self.acked], self.acked_crc)
+
+    def agrees_with(self, packet: Packet) -> bool:
+        """False if the peer knows other streams, as when either home is an old copy."""
+        is_in_range = packet.received <= self.written and packet.acked <= self.received
+        return is_in_range and self._crcs_agree(packet)
+
+    def _crcs_agree(self, packet: Packet) -> bool:
+        """Offsets alone can agree although a restored home has written other bytes."""
+        ours = self.crc_at(packet.received) if packet.received >= self.acked else None
+        pairs = (ours, packet.received_crc), (self.received_crc, packet.crc_at(self.received))
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
+    def owe_receipt(self) -> None:
+        self.reported = -1
 
     def chunk_at(self, cursor: int, window: Window) -> tuple[int, bytes]:
         """The start and bytes of the chunk that carries on from `cursor`; none if it cannot."""
@@ -61,17 +84,25 @@ class Stream:
         """Takes the peer's word that it had `received` bytes after its mail up to epoch `seen`."""
         if received < self.acked:
             return
+        self.acked_crc = self.crc_at(received)
         self.unacked = self.unacked[received - self.acked :]
         self.acked = received
         # What it lacks although it has seen the epoch of the commit was lost, and goes again.
         if seen >= self.committed_epoch or self.committed < received:
             self.committed = received
 
-    def accept(self, start: int, data: bytes) -> list[bytes]:
+    def accept(self, packet: Packet) -> list[bytes]:
         """Returns the records that this completes. Data after a gap is dropped, and comes again."""
-        if start > self.received:
+        if packet.start > self.received:
+            self.owe_receipt()
             return []
-        fresh = data[self.received - start :]
+        self.reported = min(self.reported, packet.acked)
+        fresh = packet.data[self.received - packet.start :]
+        if self.received_crc is None:
+            self.received_crc = packet.crc_at(self.received)
+        if fresh and self.received_crc is not None:
+            # A client of version 1 will start its checksum anew when it is upgraded.
+            self.received_crc = zlib.crc32(fresh, self.received_crc) if packet.upgraded else None
         self.received += len(fresh)
         self.partial += fresh
         records = []

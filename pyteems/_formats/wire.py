@@ -14,6 +14,10 @@ FRAME = struct.Struct("<BBHI")  # version, kind, server, length
 BATCH = struct.Struct("<QII")  # epoch, offset, count
 REQUEST = struct.Struct("<III4x16s16s")  # operation, first, count, invitation, proof
 REPLY = struct.Struct("<III4xQ")  # result, first, count, open epoch
+# Version 2 adds: incarnation, epoch, instance, resuming, chain, step, chain key.
+REQUEST_EXTENSION = struct.Struct("<16sQIIQQ16s")
+REPLY_EXTENSION = struct.Struct("<16sQQQ")  # seed, saved epoch, oldest epoch, step
+INCARNATION = struct.Struct("<16sQ")  # id, first epoch
 CREDENTIAL = struct.Struct("<16sQ")  # secret, tag
 CONTROL = struct.Struct("<QIBB2xQQ")  # saved epoch; holder + 1, slot, phase, tag, last epoch
 NOTICE = struct.Struct("<QQ16s32s")  # included, valid tokens, bundle's tag, granted token

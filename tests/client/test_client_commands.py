@@ -14,9 +14,9 @@ from textual.widgets import Input
 from pyteems._cli import main
 from pyteems._client import enrolment
 from pyteems._client.chat import Chat
+from pyteems._client.courier import Courier
 from pyteems._client.home import online_lock
 from pyteems._client.layout import bundle_body
-from pyteems._client.link import Courier
 from pyteems._client.session import Delivery, Joined, Mailbox
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]\nalice: forged"
@@ -87,7 +87,7 @@ def test_homes_that_cannot_be_used(fleet, tmp_path):
     with online_lock(home):
         assert "already online" in refusal(home, "sync", "--epochs", 1)
     database = sqlite3.connect(home / "user.sqlite3")
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 99")
     database.close()
     assert "newer version" in refusal(home, "inbox")
 
@@ -123,7 +123,7 @@ def test_bundles_leave_and_mail_is_saved_while_the_mail_handler_is_stuck(fleet):
     alice, _ = fleet.friends()
     alice.send("bob", "waiting")
     start, bundles = alice.epoch, []
-    courier = Courier(alice.exchange, alice.home.spool, start, None)
+    courier = Courier(alice.exchange, alice.home.spool, alice.home.continuity(), None)
     events = [Joined(None, start + 1)]
     events += [Mailbox(Delivery(start + n, b"mail"), True, 0, b"") for n in (1, 2, 3)]
     with alice.home.store.writing():

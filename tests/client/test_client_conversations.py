@@ -8,7 +8,7 @@ import pytest
 from pyteems._audit.worlds.user import introduce
 from pyteems._client.envelope import Envelope
 from pyteems._client.layout import bundle_body, terms
-from pyteems._client.planning import Lease
+from pyteems._client.lease import Lease
 from pyteems._errors import InputError
 
 SHORT = Lease(lifetime=40, renewal=8)
@@ -70,8 +70,8 @@ def test_acknowledgements_come_to_an_end(fleet):
     alice, bob = fleet.friends()
     alice.send("bob", "hello")
     fleet.run_until(lambda: alice.states() == ["delivered"])
-    fleet.run(10)
-    assert set(alice.bundles[-8:] + bob.bundles[-8:]) == {bundle_body(fleet.params)}
+    fleet.run(30)
+    assert set(alice.bundles[-20:] + bob.bundles[-20:]) == {bundle_body(fleet.params)}
 
 
 def test_no_text_reaches_the_enclave(fleet):
@@ -171,18 +171,17 @@ def test_tokens_are_renewed_without_the_id_channel(make_fleet):
     assert id_rows == {bytes(fleet.params.msg_size)}
 
 
-@pytest.mark.parametrize("fault", ["lapsed", "failed"])
+@pytest.mark.parametrize("fault", ["lapsed", "forgotten"])
 def test_a_conversation_comes_back_when_neither_token_works(make_fleet, fault):
-    fleet = make_fleet(lease=SHORT)
+    fleet = make_fleet(lease=SHORT if fault == "lapsed" else Lease())
     alice, bob = fleet.friends()
     fleet.restart()
     if fault == "lapsed":
         fleet.run(SHORT.lifetime + 1)
     else:
-        for user in (alice, bob):
-            conversation = user.conversation()
-            conversation.held = conversation.held[:16] + bytes(16)
-            user.change(conversation)
+        for _ in range(1025):
+            fleet.run()
+            fleet.restart()
     alice.send("bob", "back again")
     for user in (alice, bob) * 3:
         fleet.visit(user, 8)

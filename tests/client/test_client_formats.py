@@ -87,7 +87,7 @@ def test_a_stream_survives_loss_repeats_and_overwritten_cells(seed):
         if rng.random() < 0.2:
             seen = epoch
             for start, data in sorted(cells.values()):
-                got += receiver.accept(start, data)
+                got += receiver.accept(Packet(0, b"", 0, 0, 0, start, data))
         if rng.random() < 0.3:
             sender.acknowledge(receiver.received, seen)
         if not unwritten and not sender.unacked:

@@ -16,6 +16,7 @@ from textual.widgets import Input
 from pyteems import Client, TeemsError
 from pyteems._client.address import Address
 from pyteems._client.chat import Chat
+from pyteems._client.continuity import Continuity
 
 README = Path(__file__).parents[2] / "README.md"
 SCRIPTS = "Grüße, привет, 你好, مرحبا, नमस्ते, 👩\u200d💻, e\u0301\r\n\tand a second line "
@@ -105,7 +106,8 @@ def test_an_invitation_enrols_once_even_if_the_confirmation_is_missed(tmp_path):
             await create(fleet, tmp_path / "a")
         with await create(fleet, tmp_path / "a", invitation=invitation) as first:
             with first._store.writing():
-                first._store.set_epoch(0)  # As if killed just before the notice came.
+                # As if killed just before the notice came.
+                first._store.set_continuity(Continuity.fresh())
             client = Address.parse(first.address).client
         with await create(fleet, tmp_path / "a", invitation=invitation) as again:
             assert Address.parse(again.address).client == client

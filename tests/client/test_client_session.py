@@ -3,7 +3,8 @@
 import pytest
 
 from pyteems._client.layout import Grant, Outgoing, bundle_body, read_mail, terms
-from pyteems._client.session import BrokenLinkError, Credentials, Refusal, RefusedError
+from pyteems._client.refusals import BrokenLinkError, Refusal, RefusedError
+from pyteems._client.session import Credentials
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.wire import ANY_ID, FRAME, Kind
 
@@ -104,12 +105,3 @@ def test_refusals_name_their_reason(fleet):
             fleet.servers.open_session(who, link_of=4).next_event()
         assert refused.value.reason is reason
         fleet.servers.disconnect(4)
-
-
-def test_a_rolled_back_fleet_is_refused(fleet):
-    user = fleet.user("alice")
-    old = fleet.servers.snapshot()
-    fleet.visit(user, 3)
-    fleet.restart(old)
-    with pytest.raises(BrokenLinkError, match="rolled back"):
-        user.go_online()

@@ -14,9 +14,11 @@ from noise.connection import Keypair, NoiseConnection
 
 from pyteems._client import packets
 from pyteems._client.address import Address
+from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.conversation import Conversation
 from pyteems._client.envelope import Envelope
 from pyteems._client.layout import mail_bytes, read_mail
+from pyteems._client.lease import TokenClock
 from pyteems._client.session import Delivery, Mailbox, Session
 from pyteems._errors import TeemsError
 from pyteems._formats import wire
@@ -31,6 +33,7 @@ SECRET = bytes(range(32))
 KEY = X25519PrivateKey.from_private_bytes(SECRET).public_key().public_bytes_raw()
 ADDRESS = Address(1, 2, KEY, b"name")
 MANIFEST = Manifest(PARAMS, (ServerEntry("localhost", 7, KEY, Evidence("sgx", b"quote")),))
+LIVE_TOKEN = struct.pack("<QQ16x", 1, 99)
 SPLINTERS = [
     *(bytes([byte]) * count for byte in b"\x00\xff" for count in (1, 4, 8, 32)),
     *b"-1 1.5 true nan 1979-05-27 [] {} [[servers]] \" '' \\u001b \n ../ \xc3\xa9".split(b" "),
@@ -81,7 +84,8 @@ def address(prng):
 
 def wire_session(prng):
     """Plays a server that has the true key, and mutates both under and over the cipher."""
-    session = Session(PARAMS, MANIFEST.digest, KEY, Invitation(1, bytes(16)))
+    claim = prng.choice([None, Claim(Continuity(1, bytes(16)))])
+    session = Session(PARAMS, MANIFEST.digest, KEY, Invitation(1, bytes(16)), claim)
     server = NoiseConnection.from_name(b"Noise_NK_25519_AESGCM_SHA256")
     server.set_as_responder()
     server.set_prologue(MANIFEST.digest)
@@ -102,12 +106,15 @@ def wire_session(prng):
         return AESGCM(hashlib.sha256(named).digest()[:16]).encrypt(nonce, plain, header)
 
     send(wire.Kind.handshake, bytes(server.write_message()))
-    for plain in (wire.REPLY.pack(0, 1, 1, 5), bytes(wire.CREDENTIAL.size)):
+    reply, credential = wire.REPLY.pack(0, 1, 1, 5), bytes(wire.CREDENTIAL.size)
+    extension = wire.REPLY_EXTENSION.pack(bytes(16), 0, 1, 1)
+    in_version_2 = reply, reply + extension, credential, wire.INCARNATION.pack(b"i" * 16, 1)
+    for plain in in_version_2 if claim else (reply, credential):
         send(wire.Kind.control, server.encrypt(sometimes_mutate(prng, plain)))
     header = wire.PARCEL.pack(1, prng.randrange(2), 0, 0, 1, 4, 0)
     sealed = seal(b"P" + bytes(24), struct.pack("<IQ", 2, 0), prng.randrange(2), header)
     send(wire.Kind.parcel, header + sealed)
-    named = b"S" + bytes(16) + server.get_handshake_hash()
+    named = b"K" + bytes(32) if claim else b"S" + bytes(16) + server.get_handshake_hash()
     sealed = seal(named, struct.pack("<IQ", 1, 5), folded=False)
     return send(wire.Kind.mailboxes, wire.BATCH.pack(5, 0, 1) + sealed)
 
@@ -115,10 +122,10 @@ def wire_session(prng):
 def end_to_end(prng):
     """Plays a contact, who has the pair's keys, and mutates at each layer."""
     ours, theirs = (Conversation("name", ADDRESS, KEY, KEY, lane=0) for _ in range(2))
-    hello = packets.Hello(0, bytes(32), sometimes_mutate(prng, theirs.ratchet.own_keys))
+    hello = packets.Hello(0, LIVE_TOKEN, sometimes_mutate(prng, theirs.ratchet.own_keys))
     body = sometimes_mutate(prng, hello.seal(KEY, ADDRESS))
     if packets.Hello.claimed_sender(body) and (hello := packets.Hello.open(KEY, body)):
-        ours.receive_hello(hello, 1)
+        ours.receive_hello(hello, TokenClock(2))
         ours.write(b"early", ADDRESS)
 
     ratchet = copy.copy(theirs.ratchet)
@@ -127,7 +134,7 @@ def end_to_end(prng):
         record = ratchet.encrypt(mutate(prng, bytes(envelope)), leads=True)
         theirs.stream.write(sometimes_mutate(prng, record)[: 2**16 - 1])
     plain = bytes(packets._PACKET.size) + sometimes_mutate(prng, theirs.stream.unacked)
-    body = packets._seal(KEY, b"\x00\x01", sometimes_mutate(prng, plain))
+    body = packets._seal(KEY, bytes([0, prng.choice([1, 2])]), sometimes_mutate(prng, plain))
     packet = packets.Packet.open(KEY, sometimes_mutate(prng, body))
     pieces = ours.receive(packet) if packet else []
     for piece in pieces:

@@ -9,7 +9,7 @@ import pytest
 from service_support import SMALL, User, scrape, teems, two_contacts
 
 from pyteems._client.layout import Incoming
-from pyteems._client.session import RefusedError
+from pyteems._client.refusals import RefusedError
 from pyteems._formats.invitation import Invitation
 from pyteems._service.stored_mail import fold_interval
 

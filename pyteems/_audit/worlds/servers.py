@@ -1,11 +1,13 @@
 """One start of a fleet's enclaves, and the hosts' part of an epoch, with no sockets or files."""
 
+import contextlib
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyteems import _core
+from pyteems._client.continuity import Claim
 from pyteems._client.session import Credentials, Session
 from pyteems._formats import wire
 from pyteems._formats.invitation import Invitation
@@ -53,17 +55,20 @@ class Servers(MemoryFleet):
     def invite(self, client: int) -> Invitation:
         return Invitation(client, wire.invitation(_DOOR_KEY, client, 1))
 
-    def open_session(self, who: Invitation | Credentials, link_of: int | None = None) -> Session:
-        """Returns a session whose next event is the reply."""
+    def open_session(
+        self, who: Invitation | Credentials, link_of: int | None = None, claim: Claim | None = None
+    ) -> Session:
+        """Returns a session whose next event is the reply. With no claim it is of version 1."""
         client = who.client if link_of is None else link_of
         key = self.manifest.servers[client % self.params.servers].key
-        session = Session(self.params, self.manifest.digest, key, who)
+        session = Session(self.params, self.manifest.digest, key, who, claim)
         self.connect(client)
         self.feed(client, session.take_output())
         session.receive(self.drain(client))
-        session.next_event()
-        self.feed(client, session.take_output())
-        session.receive(self.drain(client))
+        for _ in range(2 if claim else 1):
+            session.next_event()
+            self.feed(client, session.take_output())
+            session.receive(self.drain(client))
         return session
 
     def connect(self, client: int) -> None:
@@ -111,7 +116,8 @@ class Servers(MemoryFleet):
             saved = parcel_header(waiting[-1])[6] if waiting else 0
             waiting[:] = [parcel for parcel in waiting if parcel_header(parcel)[5] > saved]
             if len(waiting) > _PARCELS_BEFORE_FOLDING:
-                waiting[:] = [self.fold(waiting)]
+                with contextlib.suppress(_core.EnclaveError):  # A step's key may be gone.
+                    waiting[:] = [self.fold(waiting)]
 
     def fold(self, parcels: Sequence[bytes]) -> bytes:
         enclave, _ = self._link_of(parcel_header(parcels[0])[0])

@@ -11,8 +11,9 @@ from unittest import mock
 from pyteems._audit.verdicts import CheckFailedError
 from pyteems._audit.worlds.servers import Servers, Snapshot
 from pyteems._audit.worlds.user import User, introduce
+from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.layout import bundle_body
-from pyteems._client.planning import Lease
+from pyteems._client.lease import Lease
 from pyteems._client.session import Joined, Session
 from pyteems._client.store import Store
 from pyteems._formats.params import Params
@@ -76,21 +77,27 @@ class SteppedFleet:
         self.stop(old)
 
     def enrol(self, client: int) -> Joined:
-        """Takes an epoch."""
+        """Takes an epoch. It uses version 1, as a client of any make may."""
+        return self._enrol(client, None)[1]
+
+    def _enrol(self, client: int, claim: Claim | None) -> tuple[Session, Joined]:
         servers = self.servers
-        session = servers.open_session(servers.invite(client))
+        session = servers.open_session(servers.invite(client), claim=claim)
         joined = session.next_event()
         assert isinstance(joined, Joined)
         session.send_bundle(0, bundle_body(self.params))
         servers.feed(client, session.take_output())
         self.run()
         servers.disconnect(client)
-        return joined
+        return session, joined
 
     def user(self, name: str) -> User:
         """With the next id."""
-        joined = self.enrol(len(self.members))
-        User.make_home(self._folder / name, self.servers, joined, self._draws.randbytes(32))
+        fresh = Continuity(self._draws.getrandbits(63), self._draws.randbytes(16))
+        session, joined = self._enrol(len(self.members), Claim(fresh))
+        continuity = fresh.after(joined.epoch, session._stamp(joined.epoch, fresh.step))
+        key = self._draws.randbytes(32)
+        User.make_home(self._folder / name, self.servers, joined, key, continuity)
         user = User(self._folder / name, self.servers, self._lease)
         self.members.append(user)
         return user

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from pyteems._audit.worlds.servers import Servers
 from pyteems._client.client import Client
+from pyteems._client.continuity import Continuity
 from pyteems._client.conversation import Conversation
+from pyteems._client.courier import Courier
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, make_folder, make_store
-from pyteems._client.link import Courier
+from pyteems._client.lease import Lease
 from pyteems._client.mail_handler import MailHandler
-from pyteems._client.planning import Lease
+from pyteems._client.refusals import RefusedError
+from pyteems._client.rollback import Consent
 from pyteems._client.session import Joined, Session
 from pyteems._client.store import Identity
 
@@ -31,27 +34,50 @@ class User(Client):
         self._lease = lease
 
     @staticmethod
-    def make_home(folder: Path, servers: Servers, joined: Joined, private_key: bytes) -> None:
+    def make_home(
+        folder: Path, servers: Servers, joined: Joined, private_key: bytes, continuity: Continuity
+    ) -> None:
         """Leaves what a confirmed enrolment leaves."""
         make_folder(folder)
         store = make_store(folder)
         with store.writing():
             manifest = servers.manifest.dumps()
-            store.set_identity(Identity(manifest, True, private_key, joined.credentials))
-            store.set_epoch(joined.epoch)
+            store.set_identity(
+                Identity(manifest, True, private_key, joined.credentials), continuity
+            )
         store.close()
 
     @property
     def home(self) -> Home:
         return self._home
 
-    def go_online(self) -> None:
-        self._handler = MailHandler(self.home, self._lease)
-        self.exchange = Exchange(self.servers.params)
-        self.exchange.serve(self._handler)
-        self._courier = Courier(self.exchange, self.home.spool, self.epoch, None)
-        self.session = self.servers.open_session(self.home.identity.credentials)
+    def go_online(self, accept_rollback: bool = False) -> None:
+        """Raises, and stays offline, if it halts."""
+        consent = Consent(accept_rollback)
+        consent.check(self.home)
+        while True:
+            self._handler = MailHandler(self.home, self._lease)
+            self.exchange = Exchange(self.servers.params)
+            self.courier = Courier(self.exchange, self.home.spool, self.home.continuity(), None)
+            self.exchange.serve(self._handler)
+            try:
+                return self.reconnect()
+            except RefusedError as error:
+                self.go_offline()
+                consent.answer(self.home, error, was_attached=False)
+
+    def reconnect(self) -> None:
+        """As a client that has stayed running does."""
+        who = self.home.identity.credentials
+        self.session = self.servers.open_session(who, claim=self.courier.claim())
         self.take(b"".join(self.servers.parcels[self.id]))
+
+    def lose_link(self) -> None:
+        """The client notices, and keeps running."""
+        if self.session:
+            self.courier.link_lost()
+            self.exchange.serve(self._handler)
+        self.go_offline()
 
     def go_offline(self) -> None:
         """As abrupt as a kill: what was only in memory is gone."""
@@ -63,13 +89,13 @@ class User(Client):
         assert self.session
         self.session.receive(data)
         while event := self.session.next_event():
-            self._courier.handle(event, self._send_bundle)
+            self.courier.handle(event, self._send_bundle)
         self.exchange.serve(self._handler)
 
     def _send_bundle(self, saved: int, body: bytes) -> None:
         assert self.session
         self.bundles.append(body)
-        self.session.send_bundle(saved, body)
+        self.session.send_bundle(saved, body, self.courier.pace.lead)
         frame = self.session.take_output()
         if not self.loses_bundle():
             self.servers.feed(self.id, frame)
