@@ -30,7 +30,8 @@ void parameters(World& world, Input& input) {
   const auto config = input.value<Config>();
   if (fault_of(config.params) == nullptr) {
     const Plan plan = make_plan(config.params);
-    require(plan.arena_bytes / config.params.msg_size >= plan.buffer_rows, "a size overflowed");
+    const size_t rows = std::max(plan.sent_rows, plan.home_rows);
+    require(plan.arena_bytes / config.params.msg_size >= rows, "a size overflowed");
   }
   SeededPlatform platform(world, nullptr);
   Enclave enclave(platform);
