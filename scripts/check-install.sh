@@ -20,6 +20,10 @@ check() {
   venv/bin/teems short-test
   # These need the audit driver with its symbols and lines, and the source.
   venv/bin/teems audit --only masks --only released
+  # An engine is compiled against the package's own headers and archive.
+  rm -f mine.cpp
+  venv/bin/teems engine new mine
+  XDG_CACHE_HOME="$scratch/cache" venv/bin/teems run --engine mine.cpp --clients 4096 --servers 4
   # These two read the data files of the package.
   venv/bin/teems repro --dry-run
   venv/bin/teems plot --paper

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pyteems._engines.names import FILE_NAME, NAME_RULE, name_of, sha256_of
 from pyteems._errors import InputError, TeemsError
-from pyteems._files import read_bounded
+from pyteems._files import cache_folder, read_bounded
 
 _BUILT = Path(__file__).with_name("built")
 _MAX_SOURCE_BYTES = 1 << 20
@@ -50,14 +50,13 @@ def source(engine: str) -> Path | None:
 
 
 def _compiled(engine: str) -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pyteems/engines"
-    folder = root.absolute() / hashlib.sha256(engine.encode() + _build_digest()).hexdigest()[:32]
     try:
+        root = cache_folder("engines").absolute()
+        folder = root / hashlib.sha256(engine.encode() + _build_digest()).hexdigest()[:32]
         if (folder / _LIBRARY).exists():
             return folder
         if engine not in _texts:
             raise InputError(f"this version of {name_of(engine)} is not in {root}; name its file")
-        root.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root) as draft:
             _compile(engine, Path(draft))
             (folder / _UNIT.parent).mkdir(parents=True, exist_ok=True)
@@ -65,7 +64,8 @@ def _compiled(engine: str) -> Path:
                 (draft / made).replace(folder / made)
     except OSError as error:
         raise TeemsError(
-            f"cannot keep compiled engines in {root}: {error.strerror}; set XDG_CACHE_HOME"
+            f"cannot keep a compiled engine ({error.filename}: {error.strerror});"
+            " set XDG_CACHE_HOME to a folder that you can write"
         ) from None
     return folder
 

@@ -87,6 +87,14 @@ def test_both_channels_deliver_across_three_hosts_one_behind_a_jump_host(testbed
     assert "Connection refused" in direct.stderr
 
 
+def test_a_users_engine_runs_on_hosts_that_have_neither_its_file_nor_its_library(testbed):
+    testbed.teems("engine", "new", "mine")
+    done = testbed.teems("run", *SMALL, "--engine", "mine.cpp", "--hosts", "a,b", "--json")
+    result = json.loads(done.stdout)
+    assert (result["engine"], result["network"], result["delivered"]) == ("mine.cpp", "real", 600)
+    assert not [file for host in testbed.hosts.values() for file in host.home.rglob("engine.so")]
+
+
 def test_probe_and_the_python_functions_take_hosts(testbed):
     file = testbed.hosts_file('[[host]]\nname = "a"\ncores = 1\n[[host]]\nname = "b"\ncores = 1')
     hosts = json.loads(testbed.teems("probe", "--json", "--hosts", file).stdout)["hosts"]
