@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pyteems._formats.params import Params, plan_of
 from pyteems._formats.wire import BATCH, FRAME
-from pyteems._service.stored_mail import fold_interval
+from pyteems._host.stored_mail import fold_interval
 
 _DAY_MS = 86_400_000
 _MONTH_DAYS = 30

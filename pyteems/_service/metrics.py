@@ -20,7 +20,7 @@ _PER_SERVER = {
     "enrolled": "Clients that hold an id",
     "connected": "Clients that are online",
     "bundles": "Bundles included in the last epoch",
-    "store_bytes": "Size of the store",
+    "store_bytes": "Size of the database",
     "set_aside": "Stored parcels that were found damaged or missing",
     "turned_away": "Connections refused for lack of descriptors since the server started",
     "epoch_seconds": "From the close of the last batch to its release",

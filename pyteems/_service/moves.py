@@ -42,7 +42,7 @@ def hosts_of(locations: tuple[Location, ...], given: list[str], stored_here: boo
     if gone and not new:
         server = [location.host for location in locations].index(gone[0])
         raise InputError(
-            f"server {server} has its store on {gone[0]}, which is not among the hosts;"
+            f"server {server} has its database on {gone[0]}, which is not among the hosts;"
             " give --hosts as at the last start, or with a new host in its place"
         )
     successors = dict(zip(gone, cycle(new), strict=False))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pyteems import _core
 from pyteems._errors import InputError, TeemsError
-from pyteems._service.database import RESTORE, Database
+from pyteems._host.database import RESTORE, Database
 
 _BAD_STATE = "the sealed state is damaged"  # The enclave's words. Other failures may pass.
 
@@ -64,7 +64,8 @@ def common_epoch(stored: list[int], usable: list[int]) -> int:
     oldest, newest = min(usable), max(stored)
     if newest - oldest > 1:
         raise InputError(
-            f"the store of server {usable.index(oldest)} ends at epoch {oldest} and that of server"
-            f" {stored.index(newest)} at {newest}; all stores must be from one stop of the fleet"
+            f"the database of server {usable.index(oldest)} ends at epoch {oldest} and that of"
+            f" server {stored.index(newest)} at {newest}; all databases must be from one stop of"
+            " the fleet"
         )
     return oldest

@@ -9,10 +9,10 @@ from pathlib import Path
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._fleet.server_start import ServerStart
+from pyteems._host.database import Database
 from pyteems._host.frontend import most_clients
 from pyteems._host.link import Link
 from pyteems._host.server import Server
-from pyteems._service.database import Database
 from pyteems._service.evidence import send_evidence
 from pyteems._service.recovery import Recovery
 

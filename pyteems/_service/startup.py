@@ -113,7 +113,7 @@ def _check_keys(found: tuple[Location, ...], expected: tuple[Location, ...]) -> 
     for server, (now, before) in enumerate(zip(found, expected, strict=False)):
         if now.key != before.key:
             raise InputError(
-                f"server {server} has another key than service.json names: its store is another"
+                f"server {server} has another key than service.json names: its database is another"
                 " fleet's, or that file is damaged; restore both from one backup"
             )
 

@@ -135,7 +135,7 @@ def test_a_service_keeps_its_stores_on_the_hosts_and_reopens_them(testbed):
         controller.terminate()
         assert entered.communicate()[1].endswith("Stopped.\n")
     assert list(testbed.hosts["b"].home.rglob("server-1.sqlite"))
-    assert "has its store on a" in testbed.teems(*serve, check=False).stderr
+    assert "has its database on a" in testbed.teems(*serve, check=False).stderr
     nothing_runs(*testbed.hosts.values())
 
 

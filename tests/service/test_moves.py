@@ -76,5 +76,5 @@ def test_new_hosts_take_the_places_of_those_that_are_gone():
     assert hosts_of(on_hosts("a", "b"), ["c", "b", "a"], False) == ["a", "b"]
     assert hosts_of(on_hosts("a", "b"), ["this machine"], True) == ["this machine"] * 2
     assert hosts_of(on_hosts("this machine"), ["a"], True) == ["a"]
-    with pytest.raises(TeemsError, match="has its store on a"):
+    with pytest.raises(TeemsError, match="has its database on a"):
         hosts_of(on_hosts("a"), ["this machine"], False)

@@ -11,7 +11,7 @@ from service_support import SMALL, User, scrape, teems, two_contacts
 from pyteems._client.layout import Incoming
 from pyteems._client.refusals import RefusedError
 from pyteems._formats.invitation import Invitation
-from pyteems._service.stored_mail import fold_interval
+from pyteems._host.stored_mail import fold_interval
 
 
 def test_enrolments_grants_and_mail_outlive_kills(service):
@@ -99,7 +99,7 @@ def test_stores_from_different_days_are_refused_and_left_alone(service, tmp_path
     store.rename(tmp_path / "new")
     assert "is missing" in teems("serve", "--dir", service.path).stderr
     shutil.copy(old, store)
-    assert "all stores must be from one stop" in teems("serve", "--dir", service.path).stderr
+    assert "all databases must be from one stop" in teems("serve", "--dir", service.path).stderr
     with closing(sqlite3.connect(store)) as db:
         db.execute("PRAGMA user_version = 99")
     assert "has version 99" in teems("serve", "--dir", service.path).stderr

@@ -11,8 +11,8 @@ from service_support import flipped
 from pyteems import Params, TeemsError, _core
 from pyteems._formats.params import encode
 from pyteems._formats.wire import FRAME, PARCEL
+from pyteems._host import database
 from pyteems._memory_fleet import MemoryFleet
-from pyteems._service import database
 from pyteems._service.recovery import Recovery
 
 PARAMS = Params(clients=8, servers=1, msg_size=256, token_in=2, backlog=8)

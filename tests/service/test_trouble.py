@@ -14,9 +14,9 @@ import pytest
 from service_support import SMALL, User, limited, scrape, teems
 
 from pyteems._client.session import BrokenLinkError
+from pyteems._host.stored_mail import fold_interval
 from pyteems._service.costs import Costs
 from pyteems._service.settings import DEFAULT_EPOCH_MS, DEFAULT_PARAMS
-from pyteems._service.stored_mail import fold_interval
 
 WITHOUT_FLOCK = """
 import errno, fcntl, os, runpy

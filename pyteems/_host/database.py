@@ -10,8 +10,8 @@ from pathlib import Path
 from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._formats.params import Params
-from pyteems._service.salvage import salvage
-from pyteems._service.stored_mail import StoredMail
+from pyteems._host.salvage import salvage
+from pyteems._host.stored_mail import StoredMail
 
 _VERSION = 2
 _FIRST_SCHEMA = """
@@ -61,7 +61,7 @@ class Database:
         self.path = path
         self._version = 0
         if not create and not path.exists():
-            raise TeemsError(f"its store {path} is missing; put it back from where it was moved")
+            raise TeemsError(f"its database {path} is missing; put it back from where it was moved")
         with self._errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
