@@ -26,6 +26,10 @@ def _number(flag: str, default: int, text: str) -> Callable[[Command], Command]:
     return click.option(flag, type=NUMBER, default=default, show_default=True, help=text)
 
 
+def _fraction(flag: str, text: str) -> Callable[[Command], Command]:
+    return click.option(flag, type=float, metavar="NUMBER", help=text)
+
+
 def _choice(
     flag: str, choices: tuple[str, ...], default: str, text: str
 ) -> Callable[[Command], Command]:
@@ -48,6 +52,9 @@ def _choice(
 @_number("--id-out", 1, "ID messages that a client sends each epoch.")
 @_number("--id-in", 1, "ID messages that a client can receive each epoch.")
 @_number("--token-cycle", 1, "Epochs over which a token slot is shared.")
+@_fraction("--rtt-ms", "Emulate this round trip between servers.")
+@_fraction("--link-gbps", "Emulate this rate into each server from the others; 0 for no limit.")
+@_fraction("--client-rtt-ms", "Emulate this round trip between clients and their servers.")
 @backend_option
 @placement_options
 @click.option(

@@ -75,6 +75,7 @@ class _Experiment:
             records += [Record(server, number, **each) for server, each in enumerate(measured)]
             totals.update(tally)
         self._progress("measuring", epochs, epochs)
+        network = "real" if len(set(self._placement.sites)) > 1 else "loopback"
         return RunResult(
             self._spec,
             records,
@@ -85,7 +86,7 @@ class _Experiment:
             backend=self._spec.backend,
             simd="+".join(sorted({server["simd"] for server in listening})),
             crypto="+".join(sorted({server["crypto"] for server in listening})),
-            network="real" if len(set(self._placement.sites)) > 1 else "loopback",
+            network="emulated" if self._spec.emulated else network,
             cores_shared=self._placement.cores_shared,
             size_class="+".join(sorted({server["size_class"] for server in listening})) or None,
             oblivious=_engines.find(self._params.engine).oblivious,
@@ -95,7 +96,13 @@ class _Experiment:
         for server, site in enumerate(self._placement.sites):
             host = self._sites[site].host
             start = ServerStart(
-                self._params, server, self._spec.backend, self._door_key, host.address, host.ports
+                self._params,
+                server,
+                self._spec.backend,
+                self._door_key,
+                host.address,
+                host.ports,
+                network=self._spec.emulated,
             )
             self._fleet.spawn(
                 self._servers[server],

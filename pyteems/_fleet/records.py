@@ -2,11 +2,12 @@
 
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pyteems import _engines
 from pyteems._fleet.spec import RunSpec
+from pyteems._formats.network import Network
 
 CSV_FIELDS = (
     *("N", "M", "T", "B", "E"),
@@ -44,10 +45,15 @@ class RunResult:
     backend: str
     simd: str
     crypto: str
-    network: str  # "loopback" for one host, otherwise "real".
+    network: str  # "emulated", or else "loopback" for one host and "real" for several.
     cores_shared: bool
     size_class: str | None = None  # Of an SGX backend, as in TEEMS_SGX_LADDER.
     oblivious: bool = True  # False if the engine says that it hides nothing.
+
+    @property
+    def rounds(self) -> int:
+        """The exchanges between servers from the close to the release."""
+        return len(self.records[0].path.keys() - {"release"})
 
     def summary(self) -> dict[str, Any]:
         """What `teems run --json` prints. It starts with CSV_FIELDS."""
@@ -80,6 +86,8 @@ class RunResult:
             "cores_shared": self.cores_shared,
             "engine_sha256": _engines.sha256_of(params.engine) or None,
             "oblivious": self.oblivious,
+            "rounds": self.rounds,
+            **asdict(self.spec.emulated or Network()),
             **{f"step_{step}": seconds for step, seconds in self.step_seconds().items()},
         }
 
@@ -105,7 +113,13 @@ class RunResult:
             for name, seconds in record.path.items():
                 key = (record.epoch_number, name)
                 slowest[key] = max(slowest[key], seconds)
-        return sum(slowest.values())
+        return sum(slowest.values()) + self.spec.epochs * self._emulated_seconds()
+
+    def _emulated_seconds(self) -> float:
+        network = self.spec.emulated or Network()
+        bits = 8 * max(record.bytes for record in self.records)
+        sending = bits / (network.link_gbps * 1e9) if network.link_gbps else 0.0
+        return self.rounds * network.rtt_ms / 2000 + sending
 
     def _peak_rss_bytes(self) -> int:
         peaks: dict[int, int] = defaultdict(int)

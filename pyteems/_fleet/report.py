@@ -1,6 +1,7 @@
 """A result as text."""
 
 from pyteems._fleet.records import CSV_FIELDS, RunResult
+from pyteems._formats.text import counted
 from pyteems._machine import format_bytes
 
 
@@ -15,12 +16,11 @@ def describe(result: RunResult) -> str:
     protection = "" if result.backend == "sgx" else " (hides nothing from the machine's owner)"
     if result.size_class:
         protection += f", size class {result.size_class}"
-    network = "real (measured, with no cost added)" if result.network == "real" else result.network
     lines = {
         "Fleet": "N = {N}, M = {M}, T = {T}, B = {B}, E = {E}".format_map(figures),
         "Set-up": "channel {channel}, engine {engine}, traffic {traffic}".format_map(figures),
         "Backend": f"{result.backend}{protection}, {result.simd}, {result.crypto}",
-        "Network": network + (", and cores were shared" if result.cores_shared else ""),
+        "Network": _network(result) + (", and cores were shared" if result.cores_shared else ""),
         "Messages": f"{result.sent:,} sent, {result.delivered:,} delivered,"
         f" {result.dropped:,} dropped over a receiver's limit, {result.wrong:,} wrong",
         "Epoch": spread("epoch"),
@@ -40,6 +40,17 @@ def describe(result: RunResult) -> str:
     if not result.oblivious:
         lines["INSECURE"] = "this engine hides nothing: it shows who writes to whom"
     return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
+
+
+def _network(result: RunResult) -> str:
+    kind = "real (measured, with no cost added)" if result.network == "real" else result.network
+    if network := result.spec.emulated:
+        rate = f"{network.link_gbps:g} Gbps" if network.link_gbps else "no limit on the rate"
+        kind += (
+            f" (between servers {network.rtt_ms:g} ms there and back, and {rate};"
+            f" to clients {network.client_rtt_ms:g} ms)"
+        )
+    return f"{kind}, {counted(result.rounds, 'round')} an epoch"
 
 
 def short_test_output(result: RunResult) -> str:

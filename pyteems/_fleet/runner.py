@@ -14,7 +14,7 @@ from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.local import LocalLauncher
 from pyteems._fleet.machine import Machine
 from pyteems._fleet.records import RunResult
-from pyteems._fleet.spec import RunSpec, flat
+from pyteems._fleet.spec import RunSpec, identity
 from pyteems._fleet.survey import survey
 
 
@@ -29,7 +29,8 @@ class Launch:
     def name(self) -> str:
         """Unique, and safe as the name of a file or a job."""
         params = self.spec.params
-        digest = hashlib.sha256(json.dumps(flat(self.spec), sort_keys=True).encode()).hexdigest()
+        point = json.dumps(identity(self.spec), sort_keys=True)
+        digest = hashlib.sha256(point.encode()).hexdigest()
         sizes = f"N{params.clients}-M{params.servers}-T{params.threads}"
         return f"{sizes}-{self.spec.channel}-{digest[:12]}-{self.repeat}"
 

@@ -10,6 +10,7 @@ from pyteems import _core, _engines
 from pyteems._backend import open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller
+from pyteems._formats.network import Network
 from pyteems._formats.params import Params
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
@@ -38,6 +39,7 @@ class ServerStart:
     ports: range | None  # None for any.
     open_door: bool = False
     image: bytes = b""  # A signed enclave, in place of this build's.
+    network: Network | None = None  # To emulate.
 
     def to_message(self) -> Message:
         return vars(self) | {
@@ -45,6 +47,7 @@ class ServerStart:
             "door_key": self.door_key.hex(),
             "image": b64encode(self.image).decode(),
             "ports": self.ports and [self.ports.start, self.ports.stop],
+            "network": self.network and asdict(self.network),
         }
 
     @classmethod
@@ -54,6 +57,7 @@ class ServerStart:
             "door_key": bytes.fromhex(message["door_key"]),
             "image": b64decode(message["image"]),
             "ports": message["ports"] and range(*message["ports"]),
+            "network": message["network"] and Network(**message["network"]),
         }
         return cls(**message | decoded)
 
@@ -84,7 +88,7 @@ class ServerStart:
         """
         fleet = await controller.order()
         enclave.pin(bytes.fromhex(fleet["keys"]))
-        server = Server(enclave, self.params, self.number, listener)
+        server = Server(enclave, self.params, self.number, listener, network=self.network)
         prepare(server)
         await server.link_up(fleet["addresses"])
         await server.advance()

@@ -6,10 +6,13 @@ from typing import Any
 from pyteems import _core
 from pyteems._backend import BACKENDS, enclave_bytes
 from pyteems._errors import InputError
+from pyteems._formats.network import Network
 from pyteems._formats.params import Params, encode, on_channel, plan_of, whole_number
+from pyteems._host.emulation import held_bytes
 
 WARM_UP_EPOCHS = 1
 _MAX_EPOCHS = 100_000
+_FIRST_FIELDS = ("params", "channel", "epochs", "traffic", "seed", "backend")
 # Beside the enclaves and the swarm's own arrays: interpreters, buffers and sockets.
 _HOST_BYTES = 64 * 2**20
 _SERVER_BYTES = 16 * 2**20
@@ -26,6 +29,10 @@ class RunSpec:
     traffic: str = "uniform"
     seed: int = 0
     backend: str = "native"
+    # Any of these, even at 0, makes the network an emulated one.
+    rtt_ms: float | None = None
+    link_gbps: float | None = None
+    client_rtt_ms: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "epochs", whole_number("epochs", self.epochs, 1, _MAX_EPOCHS))
@@ -35,6 +42,15 @@ class RunSpec:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
         if self.effective.backlog:
             raise InputError("an experiment stores no mail, so backlog must be 0")
+        if network := self.emulated:
+            for name, value in asdict(network).items():
+                object.__setattr__(self, name, value)
+
+    @property
+    def emulated(self) -> Network | None:
+        values = {field.name: getattr(self, field.name) for field in fields(Network)}
+        given = {name: value for name, value in values.items() if value is not None}
+        return Network(**given) if given else None
 
     @property
     def effective(self) -> Params:
@@ -63,6 +79,13 @@ def flat(spec: RunSpec) -> dict[str, Any]:
     return {**values.pop("params"), **values}
 
 
+def identity(spec: RunSpec) -> dict[str, Any]:
+    """Leaves out later fields at their defaults, so that a launch of 0.1.0 keeps its name."""
+    later = (field for field in fields(RunSpec) if field.name not in _FIRST_FIELDS)
+    unused = {field.name for field in later if getattr(spec, field.name) == field.default}
+    return {name: value for name, value in flat(spec).items() if name not in unused}
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a whole fleet takes."""
@@ -87,6 +110,8 @@ def host_bytes(spec: RunSpec, servers: int) -> int:
     params = spec.effective
     plan = plan_of(params)
     server = enclave_bytes(params, spec.backend) + _SERVER_BYTES + params.servers * _PEER_BYTES
+    if network := spec.emulated:
+        server += min(held_bytes(network), enclave_bytes(params, "native"))
     mailboxes = plan.mailbox_stream_bytes(plan.max_clients)
     swarm = _core.swarm_bytes(encode(params), servers, WARM_UP_EPOCHS + spec.epochs)
     return _HOST_BYTES + swarm + servers * (server + mailboxes)

@@ -1,5 +1,7 @@
 """The public parameters of a fleet."""
 
+import math
+import numbers
 import operator
 import struct
 from dataclasses import astuple, dataclass, replace
@@ -37,6 +39,16 @@ def whole_number(name: str, value: int, low: int, high: int) -> int:
         shown = number if number.bit_length() < 256 else "a number of that size"
         raise InputError(f"{name} must be from {low} to {high}, not {shown}")
     return number
+
+
+def real_number(name: str, value: object, low: float, high: float) -> float:
+    """The same for fractions, rounded to the six decimals that tables of results keep."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    number = math.inf if isinstance(value, int) and value.bit_length() > 256 else float(value)
+    if not low <= number <= high:
+        raise InputError(f"{name} must be from {low:g} to {high:g}, not {number:g}")
+    return round(number, 6) + 0.0  # Never -0.0.
 
 
 @dataclass(frozen=True)

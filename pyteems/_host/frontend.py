@@ -76,13 +76,14 @@ class Frontend:
         listener: socket.socket,
         limits: Limits,
         offer_peer: Callable[[Link, int, memoryview], bool],
+        new_link: Callable[[socket.socket, int], Link],
     ) -> None:
         # Called with a link, its first id and its count, once the reply to its request is sent.
         self.on_attached: Callable[[Link, int, int], None] = lambda link, first, count: None
         self.clients: dict[Link, _Client] = {}
         self.pending: dict[Link, _Pending] = {}
         self._reactor, self._plan, self._limits = reactor, plan, limits
-        self._listener, self._offer_peer = listener, offer_peer
+        self._listener, self._offer_peer, self._new_link = listener, offer_peer, new_link
         self._by_origin: dict[str, dict[Link, None]] = defaultdict(dict)  # Oldest first.
         self._by_first: dict[int, Link] = {}
         self._unused_numbers = iter(range(servers, servers + plan.client_links))
@@ -141,7 +142,7 @@ class Frontend:
                 return
             if victim:
                 victim.close("a newer connection took its place")
-            link = Link(self._reactor, connection, _PENDING_FRAME_BYTES)
+            link = self._new_link(connection, _PENDING_FRAME_BYTES)
             link.intercept, link.on_close = self._take_first, self._forget
             self.pending[link] = _Pending(origin, self._clock)
             self._by_origin[origin][link] = None

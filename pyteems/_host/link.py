@@ -174,8 +174,11 @@ class Link:
             self._reactor.sending ^= {self}
             self._update_interest()
 
+    def _wants_input(self) -> bool:
+        return self._reading
+
     def _update_interest(self) -> None:
-        events = select.EPOLLIN * self._reading | select.EPOLLOUT * self._sending
+        events = select.EPOLLIN * self._wants_input() | select.EPOLLOUT * self._sending
         self._reactor.epoll.modify(self._fd, events)
 
     def _refused(self, error: _core.EnclaveError) -> None:

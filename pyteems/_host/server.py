@@ -18,10 +18,13 @@ ECALLs run on the event loop's thread, so nothing is served while the enclave co
 import asyncio
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from pyteems import _core
 from pyteems._errors import TeemsError
+from pyteems._formats.network import Network
 from pyteems._formats.params import Params, plan_of
+from pyteems._host.emulation import Emulator
 from pyteems._host.errors import LinkLostError
 from pyteems._host.frontend import Frontend, Limits
 from pyteems._host.link import Link
@@ -46,6 +49,7 @@ class Server:
         number: int,
         listener: socket.socket,
         limits: Limits | None = None,
+        network: Network | None = None,
     ) -> None:
         plan = plan_of(params)
         self.enclave = enclave
@@ -54,8 +58,17 @@ class Server:
         self._reactor = Reactor[Link](enclave, plan, params.threads)
         self._peers: dict[int, Link] = {}
         self._send_order: list[Link] = []
+        self._new_link: Callable[[socket.socket, int], Link] = partial(Link, self._reactor)
+        if network:
+            self._new_link = Emulator(self._reactor, network, params.servers).link
         self.frontend = Frontend(
-            self._reactor, plan, params.servers, listener, self._limits, self._offer_peer
+            self._reactor,
+            plan,
+            params.servers,
+            listener,
+            self._limits,
+            self._offer_peer,
+            self._new_link,
         )
 
     @property
@@ -75,7 +88,7 @@ class Server:
         """Links to every peer. One that does not listen yet is tried for `retry_seconds`."""
         for peer in range(self._number):
             connection = await self._dial(peer, addresses[peer], retry_seconds)
-            link = Link(self._reactor, connection, self._reactor.max_frame_bytes)
+            link = self._new_link(connection, self._reactor.max_frame_bytes)
             self.enclave.connect(peer)
             self._adopt(link, peer)
         await self.wait_until(self._round_is_over)

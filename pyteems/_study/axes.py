@@ -15,6 +15,7 @@ from pyteems._formats.text import likely_fix
 
 MAX_POINTS = 2000
 WORDS = {"channel": CHANNELS, "traffic": _core.TRAFFIC, "backend": BACKENDS}
+DECIMALS = ("rtt_ms", "link_gbps", "client_rtt_ms")  # The parameters that take fractions.
 
 _ALWAYS_DOUBLING = ("clients", "msg_size")
 _TOO_MANY = f"has more than the limit of {MAX_POINTS} values"
@@ -24,12 +25,13 @@ _MAX_RANGE_CHARACTERS = 100
 _LARGEST = {"clients": 2**26, "msg_size": 2**14, "epochs": 100_000, "epoch_ms": 3_600_000}
 _THOUSANDS = re.compile(r"(?<![\d^*])[1-9]\d{0,2}(?:(?:,\d{3}){1,2}|\.000)(?![\d^*])")
 _POWER = re.compile(r"(\d{1,9}) *(?:\^|\*\*) *(\d{1,2})")
+_DECIMAL = re.compile(r"\d{0,20}\.\d{1,20}|\d{1,20}(\.\d{1,20})?[eE][-+]?\d{1,2}")
 _RANGE = re.compile(r"(.+?)(?:\.\.\.?|…)([^:]+)(?::(.+))?")
 
 
-def values_of(name: str, given: object, folder: Path = Path()) -> list[int | str]:
+def values_of(name: str, given: object, folder: Path = Path()) -> list[float | str]:
     """Takes a value, a list, or text such as `4,8` or `2^15..2^20`. Paths start at `folder`."""
-    values: list[int | str] = []
+    values: list[float | str] = []
     for item in items_of(given):
         text = _whole(item)
         if len(text) > _MAX_TEXT_CHARACTERS:
@@ -38,6 +40,8 @@ def values_of(name: str, given: object, folder: Path = Path()) -> list[int | str
         for piece in filter(None, map(str.strip, pieces)):
             if name == "engine":
                 values.append(_engine(piece, folder))
+            elif name in DECIMALS and not _RANGE.fullmatch(piece[:_MAX_RANGE_CHARACTERS]):
+                values.append(_decimal(piece))
             else:
                 values += [_word(name, piece)] if name in WORDS else _numbers(name, piece)
             if len(values) > MAX_POINTS:
@@ -114,6 +118,14 @@ def _numbers(name: str, text: str) -> list[int]:
     if step == 0:
         raise InputError(f"the range {text!r} needs a step of at least 1")
     return list(range(first, last + 1, step)[: MAX_POINTS + 1])
+
+
+def _decimal(text: str) -> float:
+    if not _DECIMAL.fullmatch(text):
+        if re.fullmatch(r"[\d^* _]{1,30}", text):
+            return _number(text)
+        raise InputError(f"{text[:20]!r} is not a number of 0 or more; write 40, 0.5 or 0..80:20")
+    return float(text)
 
 
 def _number(text: str) -> int:

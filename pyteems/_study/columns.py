@@ -18,9 +18,11 @@ FORMAT_VERSION = 1
 LETTERS = {"clients": "N", "servers": "M", "threads": "T", "msg_size": "B", "epochs": "E"}
 SIZES = ["N", "M", "T", "B"]
 OTHER_NUMBERS = ("token_out", "token_in", "id_out", "id_in", "token_cycle", "seed")
+# Results of 0.1.0 lack these, and count as having these values.
+LATER_SETTINGS: dict[str, float | str] = {"rtt_ms": 0.0, "link_gbps": 0.0, "client_rtt_ms": 0.0}
 SETTINGS = [
     *(*SIZES, "E", "channel", "engine", "backend", "network", "traffic"),
-    *(*OTHER_NUMBERS, "engine_sha256"),
+    *(*OTHER_NUMBERS, "engine_sha256", *LATER_SETTINGS),
 ]
 
 # Each measure that has an interval, and the column of its mean.
@@ -42,7 +44,7 @@ KINDS: dict[str, Kind] = {
     "channel": CHANNELS,
     "engine": str,
     "backend": str,
-    "network": ("loopback", "real", "modelled"),
+    "network": ("loopback", "real", "emulated", "modelled"),
     "cpu": float,
     "projected": float,
     "launches": int,
@@ -57,6 +59,8 @@ KINDS: dict[str, Kind] = {
     "format": int,
     "engine_sha256": str,
     "oblivious": ("true", "false"),
+    "rounds": int,
+    **{name: type(usual) for name, usual in LATER_SETTINGS.items()},
 }
 
 MEASURES = {
@@ -72,6 +76,7 @@ MEASURES = {
     "cpu": "Total core-seconds for an epoch",
     "projected": "Projected epoch time (s), a model",
     **{f"step_{step}": f"Total core-seconds to {step}" for step in STEPS},
+    "rounds": "Rounds between servers in an epoch",
     "peak_rss_bytes": "Peak memory of all servers (bytes)",
     **{count: f"Messages {count}" for count in COUNTS},
 }

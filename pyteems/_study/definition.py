@@ -17,18 +17,18 @@ from pyteems._formats.params import whole_number
 from pyteems._formats.text import likely_fix, plain_name, read_text
 from pyteems._formats.toml import MAX_TOML_BYTES, TomlError, parse_toml
 from pyteems._study.axes import MAX_POINTS, values_of, warn_of_thousands
-from pyteems._study.columns import LETTERS, OTHER_NUMBERS
+from pyteems._study.columns import LATER_SETTINGS, LETTERS, OTHER_NUMBERS
 from pyteems._study.points import interleaved, label_of
 
 VERSION = 1
 MAX_REPEATS = 100
 # Later ones vary faster.
-PARAMETERS = (*LETTERS, *OTHER_NUMBERS, "traffic", "backend", "engine", "channel")
+PARAMETERS = (*LETTERS, *OTHER_NUMBERS, *LATER_SETTINGS, "traffic", "backend", "engine", "channel")
 
 _BY_LETTER = {letter.lower(): name for name, letter in LETTERS.items()}
 _LIST_LINE = re.compile(r"^[ \t]*+([\w-]{1,40})[ \t]*=([^\n#\"']*)", re.MULTILINE)
 
-Axes = dict[str, list[int | str]]
+Axes = dict[str, list[float | str]]
 
 
 class _Outline(BaseModel):

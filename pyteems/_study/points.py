@@ -6,12 +6,13 @@ from typing import Any
 from pyteems import _engines
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec, flat
-from pyteems._study.columns import LETTERS, SETTINGS, SIZES, describe
+from pyteems._study.columns import LATER_SETTINGS, LETTERS, SETTINGS, SIZES, describe
 
 
 def settings_of(spec: RunSpec) -> dict[str, Any]:
     """The same under the names of the columns."""
     values = {LETTERS.get(name, name): value for name, value in flat(spec).items()}
+    values |= {name: usual for name, usual in LATER_SETTINGS.items() if values[name] is None}
     engine = spec.params.engine
     values.update(engine=_engines.name_of(engine), engine_sha256=_engines.sha256_of(engine) or None)
     return {column: values[column] for column in SETTINGS if column in values}

@@ -15,7 +15,15 @@ from pyteems._errors import InputError, OmissionWarning, TeemsWarning
 from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study import EXPERIMENTS
 from pyteems._study.axes import items_of
-from pyteems._study.columns import FORMAT_VERSION, KINDS, SETTINGS, SIZES, own_steps, setting_column
+from pyteems._study.columns import (
+    FORMAT_VERSION,
+    KINDS,
+    LATER_SETTINGS,
+    SETTINGS,
+    SIZES,
+    own_steps,
+    setting_column,
+)
 from pyteems._study.sheets import Kind, OnDamage, check_repeats, read_sheet, refuse
 
 PAPER = "paper"
@@ -131,7 +139,10 @@ def complete(table: pd.DataFrame, keep_unknown: bool = False) -> pd.DataFrame:
         )
     added = [name for name in table if name not in KINDS] if keep_unknown else own_steps(table)
     table = table.reindex(columns=[*KINDS, *added]).reset_index(drop=True)
-    return pd.DataFrame({name: _plain_column(values) for name, values in table.items()})
+    table = pd.DataFrame({name: _plain_column(values) for name, values in table.items()})
+    for name, usual in LATER_SETTINGS.items():
+        table[name] = [usual if pd.isna(value) else value for value in table[name]]
+    return table
 
 
 def _plain_column(values: "pd.Series[Any]") -> "pd.Series[Any]":

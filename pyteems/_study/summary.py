@@ -16,6 +16,7 @@ from pyteems._study.columns import (
     COUNTS,
     FORMAT_VERSION,
     KINDS,
+    LATER_SETTINGS,
     MEANS,
     POOLED,
     STEP_COLUMNS,
@@ -78,6 +79,7 @@ def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:
         "attestation": launches[0].provenance.attestation,
         "format": FORMAT_VERSION,
         "oblivious": results[0].oblivious,
+        "rounds": results[0].rounds,
     }
 
 
@@ -96,10 +98,14 @@ def records_table(launches: Iterable[LaunchRecord]) -> pd.DataFrame:
         for record in result.records:
             plain = {name: value for name, value in vars(record).items() if type(value) is not dict}
             steps = {f"step_{step}": seconds for step, seconds in record.steps.items()}
-            marks = {"format": FORMAT_VERSION, "oblivious": result.oblivious}
+            marks = {
+                "format": FORMAT_VERSION,
+                "oblivious": result.oblivious,
+                "rounds": result.rounds,
+            }
             rows.append({**shared, **plain, **steps, **marks})
     table = pd.DataFrame(rows)
     # Later columns go last, so that the earlier ones keep their places.
-    later = ["engine_sha256", "oblivious", *own_steps(table)]
+    later = ["engine_sha256", "oblivious", "rounds", *LATER_SETTINGS, *own_steps(table)]
     table = table.reindex(columns=[*(each for each in table.columns if each not in later), *later])
     return table.fillna(dict.fromkeys(own_steps(table), 0.0))

@@ -47,6 +47,8 @@ def _banners(table: pd.DataFrame, gbps: float) -> list[str]:
     networks = set(table["network"])
     if "real" in networks:
         banners.append("*** No latency is added to points measured on a real network ***")
+    if "emulated" in networks:
+        banners.append("*** No latency is added to points measured on an emulated network ***")
     if "loopback" in networks:
         banners.append(
             f"*** Adding latency corresponding to {gbps:g} Gbps bandwidth between servers ***"

@@ -30,6 +30,7 @@ def test_a_finished_sweep_resumes_with_nothing_to_run(copy):
     table = pyteems.sweep(copy / "sweep.toml", out=copy / "results", allow_mixed=True)
     assert table["epoch_mean"].sum() == pytest.approx(0.050024, abs=1e-5)
     assert {path: path.read_bytes() for path in copy.glob("results/launches/*.json")} == launches
+    assert sorted(table["rounds"]) == [2, 2, 9, 9]
 
 
 def test_the_manifest_keeps_its_parameters_and_hash():
