@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pyteems._study.api import sweep as sweep
     from pyteems._study.comparison import compare as compare
     from pyteems._study.plotting import plot as plot
+    from pyteems._study.typesetting import table as table
 
 __version__ = "0.1.0"
 
@@ -38,6 +39,7 @@ _HOMES = {
     "sweep": "_study.api",
     "load": "_study.api",
     "plot": "_study.plotting",
+    "table": "_study.typesetting",
     "compare": "_study.comparison",
 }
 __all__ = list(_HOMES)

@@ -16,6 +16,7 @@ _COMMANDS = {
     "sweep": ("sweep", "Run every combination of some parameters, resumably."),
     "repro": ("repro", "Reproduce the paper's Figures 7 and 8."),
     "plot": ("plot", "Draw figures from results."),
+    "table": ("table", "Write results as a LaTeX or Markdown table."),
     "compare": ("compare", "Give the ratios between two sets of results."),
     "engine": ("engine", "List the engines, or start one of your own."),
     "enclave": ("enclave", "Describe the signed enclaves of this build."),

@@ -1,10 +1,12 @@
 """Options and output that the commands for experiments share."""
 
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pyteems._cli._options import deployment_from
+from pyteems._cli._options import Command, deployment_from
 from pyteems._machine import format_bytes
 from pyteems._study.columns import SETTINGS, SIZES, varying
 from pyteems._study.results import PAPER_GBPS
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pyteems._fleet.runner import Runner
+    from pyteems._study.figure_options import FigureOptions
+    from pyteems._study.plotting import Plotter
+    from pyteems._study.sources import Source
 
 bandwidth_option = click.option(
     "--bandwidth",
@@ -30,6 +35,30 @@ allow_mixed_option = click.option(
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="List each point with what it needs, and run nothing."
 )
+
+
+def where_option(flag: str, text: str) -> Callable[[Command], Command]:
+    return click.option(flag, multiple=True, metavar="PARAMETER=LIST", help=text)
+
+
+def conditions(texts: Iterable[str]) -> dict[str, list[str]]:
+    """The lists that `--where` gave for each name."""
+    lists: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, values = text.partition("=")
+        if not equals:
+            raise click.UsageError(f"--where takes PARAMETER=LIST, such as M=4,8, not {text!r}.")
+        lists.setdefault(name.strip(), []).append(values)
+    return lists
+
+
+def plotter(sources: Sequence["Source"], options: "FigureOptions") -> "Plotter":
+    # Files need no backend, and matplotlib cannot be imported if the one named here is missing,
+    # as Jupyter's is when a notebook runs a command from another environment.
+    os.environ.pop("MPLBACKEND", None)
+    from pyteems._study.plotting import Plotter
+
+    return Plotter(sources, options)
 
 
 def runner_from(options: dict[str, Any]) -> "Runner":

@@ -1,28 +1,15 @@
 """`teems plot`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from pyteems._cli._study_options import bandwidth_option
-from pyteems._errors import InputError
-from pyteems._study.axes import values_of
-from pyteems._study.columns import KINDS as COLUMNS
-from pyteems._study.columns import setting_column
-from pyteems._study.drawing import formats_named
-from pyteems._study.plotting import KINDS, Plotter
+from pyteems._cli import _study_options as shared
+from pyteems._study.figure_options import KINDS, SCALES, STYLES, FigureOptions, formats_named
 from pyteems._study.results import PAPER
 
-
-def _condition(text: str) -> tuple[str, object]:
-    name, _, values = text.partition("=")
-    column = setting_column(name)
-    if COLUMNS[column] is not int:
-        return column, [value.strip().lower() for value in values.split(",")]
-    try:
-        return column, values_of({"N": "clients", "B": "msg_size"}.get(column, column), values)
-    except InputError as error:
-        raise InputError(f"--where {name}: {error}") from None
+_SCALE = click.Choice(SCALES, case_sensitive=False)
 
 
 @click.command()
@@ -35,12 +22,39 @@ def _condition(text: str) -> tuple[str, object]:
     multiple=True,
     help="What to draw; may be repeated.  [default: Figures 7 and 8, or else a chart]",
 )
-@click.option("--x", metavar="PARAMETER", help="A chart's horizontal axis, such as servers.")
-@click.option("--y", metavar="MEASURE", help="A chart's vertical axis, such as cpu or wn.")
-@click.option("--where", multiple=True, metavar="PARAMETER=LIST", help="Keep only these points.")
-@click.option("--overlay", multiple=True, metavar="FILE", help="Add a comparator from a CSV file.")
+@click.option("--x", metavar="COLUMN", help="The horizontal axis, such as servers or throughput.")
+@click.option("--y", metavar="COLUMN", help="The vertical one, such as cpu or cpu_per_message.")
+@shared.where_option("--where", "Keep only these points.")
+@click.option("--series", multiple=True, metavar="COLUMN", help="Draw a line for each value.")
+@click.option(
+    "--overlay", "overlays", multiple=True, metavar="FILE", help="Add a comparator from a CSV file."
+)
 @click.option("--no-references", is_flag=True, help="Leave out the published and Sparta-SB points.")
-@bandwidth_option
+@click.option(
+    "--projected/--no-projected",
+    default=None,
+    help="Draw the model's epoch times.  [default: where cores were shared]",
+)
+@shared.bandwidth_option
+@click.option(
+    "--style",
+    type=click.Choice(STYLES, case_sensitive=False),
+    default="default",
+    help="paper is as wide as a column, with its caption in a text file.",
+)
+@click.option(
+    "--columns",
+    type=click.IntRange(1, 2),
+    help="The width in a paper's columns.  [default: 1 for --style paper, or else 2]",
+)
+@click.option("--title", metavar="TEXT", help="A heading above the figure.")
+@click.option("--xlabel", metavar="TEXT", help="A unit in it, such as (ms), converts the values.")
+@click.option("--ylabel", metavar="TEXT", help="Likewise.")
+@click.option(
+    "--label", "labels", multiple=True, metavar="TEXT", help="Rename a line; repeat for the next."
+)
+@click.option("--xscale", type=_SCALE, help="[default: log if the values span a factor of 4]")
+@click.option("--yscale", type=_SCALE, help="Likewise.")
 @click.option(
     "--format",
     "formats",
@@ -59,22 +73,23 @@ def command(
     results: tuple[str, ...],
     paper: bool,
     kinds: tuple[str, ...],
-    x: str | None,
-    y: str | None,
     where: tuple[str, ...],
-    overlay: tuple[str, ...],
     no_references: bool,
-    bandwidth: float,
     formats: str,
     out: Path | None,
+    **choices: Any,
 ) -> None:
-    """Draw figures from RESULTS: folders or CSV files, by default the current folder."""
+    """Draw figures from RESULTS: folders or CSV files, by default the current folder.
+
+    A COLUMN is a parameter, a measure, a rate, or one that you added to a CSV file.
+    """
     if paper and results:
         raise click.UsageError("--paper draws the published points alone, so it takes no results.")
     sources = results or (PAPER if paper else ".",)
     if out is None:
         out = Path(sources[0] if len(results) == 1 and Path(sources[0]).is_dir() else ".")
-    conditions = dict(map(_condition, where))
-    plotter = Plotter(sources, x, y, conditions, overlay, not no_references, bandwidth)
-    for path in plotter.write(kinds or plotter.usual_kinds(), out, formats_named(formats)):
+    suffixes = formats_named(formats)
+    options = FigureOptions(where=shared.conditions(where), references=not no_references, **choices)
+    plotter = shared.plotter(sources, options)
+    for path in plotter.write(kinds or plotter.usual_kinds(), out, suffixes):
         click.echo(path)

@@ -62,8 +62,8 @@ def command(
         return
     # Imported here, so that -n answers at once.
     from pyteems._study import sweeping
+    from pyteems._study.figure_options import FigureOptions
     from pyteems._study.fit import Capacity
-    from pyteems._study.plotting import Plotter
     from pyteems._study.reproduction import Reproduction, reproduce
 
     runner, allow_mixed = shared.runner_from(options), options.pop("allow_mixed")
@@ -73,7 +73,7 @@ def command(
         shared.echo_needs(sweeping.dry_run(definition, runner))
         return
     reproduce(reproduction.plan(folder, runner), folder, runner, allow_mixed)
-    plotter = Plotter([folder], bandwidth=bandwidth)
+    plotter = shared.plotter([folder], FigureOptions(bandwidth=bandwidth))
     figures = plotter.write(["figure7", "figure8"], folder, ["pdf", "png"])
     click.echo(f"Drew {', '.join(map(str, figures))}.\n", err=True)
     click.echo(paper_tables(folder, bandwidth))

@@ -6,10 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from pyteems._errors import InputError
 from pyteems._formats.params import CHANNELS
 from pyteems._formats.schedule import STEPS
-from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study.sheets import Kind
 
 FORMAT_VERSION = 1
@@ -86,27 +84,6 @@ def own_steps(names: Iterable[object]) -> list[str]:
     """Among these columns, those of steps that an engine added."""
     steps = (name for name in map(str, names) if re.fullmatch("step_[a-z0-9_]{1,31}", name))
     return sorted(set(steps).difference(STEP_COLUMNS))
-
-
-def setting_column(name: str) -> str:
-    """The column for a parameter, which may be named as in `teems run` or by its letter."""
-    return _column("parameter", name, {**{each: each for each in SETTINGS}, **LETTERS})
-
-
-def measure_column(name: str) -> str:
-    columns = [*MEASURES, *own_steps([plain_name(name)])]
-    return _column("measure", name, {**MEANS, **{each: each for each in columns}})
-
-
-def measure_label(column: str) -> str:
-    return MEASURES.get(column) or f"Total core-seconds in {column.removeprefix('step_')}"
-
-
-def _column(what: str, name: str, columns: Mapping[str, str]) -> str:
-    for known, column in columns.items():
-        if plain_name(known) == plain_name(name):
-            return column
-    raise InputError(f"there is no {what} {name!r}; {likely_fix(name, columns)}")
 
 
 def interval_column(column: str) -> str:

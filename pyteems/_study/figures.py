@@ -1,158 +1,282 @@
-"""The figures: the paper's two, any measure against any parameter, and the steps of an epoch."""
+"""The figures of lines: the paper's two, any quantity against any other, and distributions."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from pyteems._errors import InputError
+from pyteems._formats.histogram import parse_histogram
 from pyteems._study import series
-from pyteems._study.columns import (
-    MEASURES,
-    SIZES,
-    STEP_COLUMNS,
-    describe,
-    measure_label,
-    own_steps,
-    varying,
-)
-from pyteems._study.drawing import Line, captioned, draw_lines, short_number
+from pyteems._study.captions import method_notes, settings_clause, values_text
+from pyteems._study.columns import SETTINGS, SIZES, describe
+from pyteems._study.drawing import AxisTitle, Line, draw_lines
+from pyteems._study.figure_options import FigureOptions
+from pyteems._study.quantities import Quantity, column_named, quantity
 from pyteems._study.results import (
     FIGURE_FIXES,
     FIGURE_VARIES,
+    PAPER_GBPS,
+    PAPER_MACHINE,
+    SPARTA,
     figure_rows,
     overlay_rows,
     published,
+    read_overlay,
     with_network_cost,
 )
+from pyteems._study.selection import select
 from pyteems._study.tables import CHANNEL_TITLES
+from pyteems._study.units import short_number
 
-_AXIS_LABELS = {
-    "N": "Clients, N",
-    "M": "Servers, M",
-    "T": "Threads in each server, T",
-    "B": "Bytes in a message, B",
-    "E": "Epochs, E",
-}
-_EPOCH_TIMES = ("epoch_mean", "epoch_max", "projected")
-_MOST_BARS = 80
-# Neighbours differ in lightness or hatching, so that they stay apart in greyscale.
-_STEP_LOOKS = (
-    ("#D9D9D9", ""),
-    ("#E69F00", "////"),
-    ("#0072B2", ""),
-    ("#56B4E9", "...."),
-    ("#009E73", "xxxx"),
-    ("#F0E442", "||||"),
-    ("#FFFFFF", "\\\\\\\\"),
-    ("#D55E00", "++"),
-    ("#CC79A7", "oo"),
-    ("#404040", ""),
+HISTOGRAM = "latency_histogram"
+
+_SERVER_CPU = "CPU of one server (core-s)"
+_PUBLISHED_CORES = {7: "16 cores", 8: "M cores"}
+_PUBLISHED_NOTE = (
+    "Published: Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2 enclaves on "
+    f"{PAPER_MACHINE}, and with the cost of a {PAPER_GBPS:g} Gbps network added; "
+    "bars are \u00b11 standard deviation."
 )
+_PROJECTED_NOTE = (
+    "Dotted lines are a model, not a measurement: the epoch time if every thread had its own "
+    "core, from the CPU time on each round's critical path."
+)
+_SPARTA_NOTE = (
+    "Sparta-SB is our measurement of its best case, with two threads and no network or encryption."
+)
+_OVERLAY_NOTE = "Grey lines show other systems' times and standard deviations as supplied."
+
+
+@dataclass
+class _Chart:
+    """A figure's parts, to which references are added before it is drawn."""
+
+    x: Quantity
+    y: Quantity
+    panels: dict[str, str]
+    lines: list[Line]
+    settings: str
+    notes: list[str]
+
+    def add_overlay(self, rows: pd.DataFrame) -> None:
+        self.lines += series.overlay_lines(rows, self.x.name)
+        shipped = rows["label"].isin(read_overlay(SPARTA)["label"])
+        self.notes += [_SPARTA_NOTE] * bool(shipped.any()) + [_OVERLAY_NOTE] * (not shipped.all())
+
+    def draw(self, title: str, options: FigureOptions) -> Figure:
+        x, y = (
+            AxisTitle(
+                each.short_label if options.for_paper else each.label,
+                is_setting=each.name in SETTINGS,
+                is_size=each.name in SIZES,
+            )
+            for each in (self.x, self.y)
+        )
+        caption = " ".join([f"{title}{self.settings}.", *self.notes])
+        return draw_lines(self.panels, self.lines, (x, y), caption, options)
 
 
 def paper_figure(
-    number: int, ours: pd.DataFrame | None, overlay: pd.DataFrame | None, gbps: float, paper: bool
+    number: int, ours: pd.DataFrame | None, overlay: pd.DataFrame | None, options: FigureOptions
 ) -> Figure:
-    x = FIGURE_VARIES[number]
-    theirs = figure_rows(published(), number)
-    rows = None if ours is None else figure_rows(ours, number)
-    everything = pd.concat([rows, theirs if paper else None])
-    # A shrunken Figure 8 must not pass for one at the paper's size.
-    named = ["N"] if x != "N" and everything["N"].nunique() > 1 else []
-    lines: list[Line] = []
-    notes: list[str] = []
-    if rows is not None:
+    x, theirs = FIGURE_VARIES[number], figure_rows(published(), number)
+    label = f"SGX2, {_PUBLISHED_CORES[number]}"
+    if ours is None:
+        rows = theirs = select(theirs, options.where)
+        axes = (quantity(rows, x), quantity(rows, "epoch"))
+        chart = _Chart(*axes, _panels(rows), [], settings_clause(rows, [x, "channel"]), [])
+    else:
+        rows = figure_rows(ours, number)
         if rows.empty:
             raise InputError(f"Figure {number} needs points with {describe(FIGURE_FIXES[number])}")
-        lines, notes = _measured(rows, x, "epoch_mean", gbps, named)
-    if paper:
-        setting = describe({**dict(theirs[named].iloc[0]), "machine": "SGX2, 80 cores"})
-        lines.append(series.published_line(theirs, x, f"Published TEEMS ({setting})"))
-        notes.append(series.PUBLISHED_NOTE)
+        others = options.references or overlay is not None
+        chart = _measured(rows, x, "epoch", options, others=others, always_panels=True)
+        if not (same_channel := theirs[theirs["channel"].isin(rows["channel"])]).empty:
+            theirs = same_channel
+    their_size = theirs["N"].iloc[0]
+    if options.references or ours is None:
+        # A shrunken Figure 8 must not pass for one at the paper's size.
+        if x != "N" and their_size not in set(rows["N"]):
+            size = short_number(their_size)
+            chart.notes.append(f"The published points are left out: they are at N = {size}.")
+        else:
+            label = f"N={their_size}, {label}" if x != "N" and rows["N"].nunique() > 1 else label
+            chart.lines.append(series.published_line(theirs, x, f"Published TEEMS ({label})"))
+            chart.panels = _panels(pd.concat([rows, theirs]))
+            chart.notes.append(_PUBLISHED_NOTE)
     if overlay is not None:
         points = overlay_rows(overlay, number)
-        lines += series.overlay_lines(points, x)
-        notes += series.overlay_notes(points)
+        chart.add_overlay(points if x == "N" else _naming_other_sizes(points, rows))
     against = "clients" if x == "N" else "servers"
-    title = (
-        f"Figure {number}. Epoch time, without precomputation, against the number of {against}, "
-        f"at {_fixed(everything[SIZES].drop(columns=x))}."
-    )
-    labels = (_AXIS_LABELS[x], MEASURES["epoch_mean"])
-    return draw_lines(_panels(everything), lines, labels, title, notes)
+    title = f"Epoch time, without precomputation, against the number of {against}"
+    return chart.draw(title if options.for_paper else f"Figure {number}. {title}", options)
 
 
-def chart(table: pd.DataFrame, x: str, y: str, overlay: pd.DataFrame | None, gbps: float) -> Figure:
-    for column in (x, y):
-        if column not in table or table[column].isna().all():
-            raise InputError(f"these results have no values of {column}")
-        table = table[table[column].notna()]
-    lines, notes = _measured(table, x, y, gbps)
+def _naming_other_sizes(overlay: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    if pd.concat([overlay["N"], ours["N"]]).nunique() == 1:
+        return overlay
+    labels = [
+        f"{label} (N={size})" for label, size in zip(overlay["label"], overlay["N"], strict=True)
+    ]
+    return overlay.assign(label=labels)
+
+
+def chart(
+    table: pd.DataFrame, y: str, overlay: pd.DataFrame | None, options: FigureOptions
+) -> tuple[str, Figure]:
+    """With a name for its file."""
+    x = options.x or _most_varied(table)
+    drawn = _measured(table, x, y, options, others=overlay is not None)
+    x, y = drawn.x.name, drawn.y.name
     if overlay is not None:
         if y != "epoch_mean" or x not in SIZES or overlay[x].isna().any():
             raise InputError("an overlay goes on a chart of the epoch time against a size it gives")
-        lines += series.overlay_lines(overlay, x)
-        notes += series.overlay_notes(overlay)
-    fixed = _fixed(table[SIZES].drop(columns=x, errors="ignore"))
-    title = f"{measure_label(y)}, against {x}{', at ' + fixed if fixed else ''}."
-    panels = {"": ""} if x == "channel" else _panels(table)
-    return draw_lines(panels, lines, (_AXIS_LABELS.get(x, x), measure_label(y)), title, notes)
+        drawn.add_overlay(overlay)
+    against = x if x in SETTINGS else drawn.x.subject
+    if against[1:2].islower():
+        against = against[0].lower() + against[1:]
+    title = f"{drawn.y.subject if options.for_paper else drawn.y.label}, against {against}"
+    return f"{y}-by-{x}", drawn.draw(title, options)
 
 
-def step_bars(table: pd.DataFrame) -> Figure:
-    table = table.dropna(subset=STEP_COLUMNS)
-    if table.empty:
-        raise InputError("these results have no times for the steps of an epoch")
-    if len(table) > _MOST_BARS:
-        raise InputError(f"that would draw {len(table)} bars; choose {_MOST_BARS} with --where")
-    named = varying(table, [*SIZES, "channel"])
-    named = [*named, *series.telling_apart(table, named)] or ["engine"]
-    table = table.sort_values(named)
-    fixed = _fixed(table[[*SIZES, "channel", "engine"]])
-    title = f"The CPU time of each step in one full cycle{', at ' + fixed if fixed else ''}."
-    notes = ["A step includes its encryption and sockets.", series.origin_note(table)]
-    added = [column for column in own_steps(table) if table[column].any()]
-    steps, in_line = [*STEP_COLUMNS, *added], len(STEP_COLUMNS)
-    legend_lines = math.ceil(len(steps) / in_line)
-    figure, legend_top = captioned(title, notes, 0.7 + 0.26 * len(table), legend_lines)
-    axes = figure.subplots()
-    places, ends = np.arange(len(table)), np.zeros(len(table))
-    for column, (colour, hatch) in zip(steps, cycle(_STEP_LOOKS)):
-        step, seconds = column.removeprefix("step_"), table[column].fillna(0.0)
-        look = {"color": colour, "hatch": hatch, "edgecolor": "0.15", "linewidth": 0.5}
-        bars = axes.barh(places, seconds, 0.7, ends, label=step, **look)  # type: ignore[arg-type]
-        ends = ends + seconds.to_numpy()
-    axes.bar_label(bars, [f"{end:.3g}" for end in ends], padding=3, size=7.5)
-    axes.set_yticks(places, [describe(row) for row in table[named].to_dict("records")])
-    axes.set(xlabel=MEASURES["cpu"], xlim=(0, 1.1 * ends.max()), ylim=(len(table) - 0.4, -0.6))
-    axes.grid(axis="x")
-    figure.legend(
-        loc="upper center", bbox_to_anchor=(0.5, legend_top), ncols=in_line, columnspacing=1.2
-    )
-    return figure
+def cdf(table: pd.DataFrame, options: FigureOptions) -> tuple[str, Figure]:
+    """Of the latency's histograms or, with `x`, of that column over the rows."""
+    if options.x:
+        x = quantity(table, options.x)
+        if not x.is_numeric:
+            raise InputError(f"a CDF needs numbers, and {x.name} has text")
+        x = replace(x, uses_epoch_time=False)
+        if "server" in table and x.name == "cpu":  # That of one server, in a record.
+            x = replace(x, label=_SERVER_CPU, short_label=_SERVER_CPU)
+    elif HISTOGRAM in table and table[HISTOGRAM].notna().any():
+        x = Quantity("latency", "Latency (s)", "Latency (s)", table[HISTOGRAM].replace("", np.nan))
+    else:
+        raise InputError(
+            "these results have no latencies; run them with --epoch-ms, or name another measure "
+            "with --x, such as --x epoch"
+        )
+    table = table[x.values.notna()]
+    panels, columns = _layout(table, [], options)
+    lines: list[Line] = []
+    for label, rows, look in series.split(table, columns, named=not options.for_paper):
+        parts = rows.groupby("channel") if "" not in panels else [("", rows)]
+        steps = [
+            _cumulative(x.values[part.index], bool(options.x)).assign(channel=channel)
+            for channel, part in parts
+        ]
+        stepped = {**look, "drawstyle": "steps-post", "markevery": (0.03 * len(lines), 0.2)}
+        lines.append(Line(label, pd.concat(steps).assign(xbar=np.nan, ybar=np.nan), stepped))
+    counted = "messages" if not options.x else "records" if "server" in table else "rows"
+    share = f"Share of {counted}"
+    y = Quantity("share", share, share, pd.Series())
+    settings = settings_clause(table, [*columns, *_in_headings(panels)])
+    drawn = _Chart(x, y, panels, lines, settings, method_notes(table, [x], options.bandwidth))
+    if not options.x:
+        drawn.notes.append("Each latency is rounded up to the edge of its histogram's bucket.")
+    elif "server" in table:
+        drawn.notes.append("A record is one server's epoch, with no network cost added.")
+    title = f"{x.subject}, as a cumulative distribution"
+    return f"{x.name}-cdf", drawn.draw(title, replace(options, yscale=options.yscale or "linear"))
+
+
+def _cumulative(cells: "pd.Series[float] | pd.Series[str]", are_samples: bool) -> pd.DataFrame:
+    counts: Counter[float] = Counter()
+    for cell in cells:
+        counts.update([float(cell)] if are_samples else parse_histogram(str(cell)))
+    if not counts.total():
+        raise InputError("a latency histogram is empty")
+    edges = sorted(counts)
+    shares = np.cumsum([counts[edge] for edge in edges]) / counts.total()
+    return pd.DataFrame({"x": [edges[0], *edges], "y": [0, *shares]})
 
 
 def _measured(
-    raw: pd.DataFrame, x: str, y: str, gbps: float, named: Sequence[str] = ()
-) -> tuple[list[Line], list[str]]:
-    lines, notes = series.measured_lines(with_network_cost(raw, gbps), x, y, named)
-    network = series.network_notes(raw, gbps) if y in _EPOCH_TIMES else []
-    return lines, [series.origin_note(raw), *network, *notes]
+    raw: pd.DataFrame,
+    x_name: str,
+    y_name: str,
+    options: FigureOptions,
+    *,
+    others: bool,
+    always_panels: bool = False,
+) -> _Chart:
+    """A line for each setting, with a projected one beside it where cores were shared."""
+    table = with_network_cost(raw, options.bandwidth)
+    x, y = quantity(table, x_name), quantity(table, y_name)
+    table = table[x.values.notna() & y.values.notna()]
+    if table.empty:
+        raise InputError(f"no point has values of both {x.name} and {y.name}")
+    along = _along(table, x, y, options.series)
+    panels, columns = _layout(table, along, options, others, always_panels)
+    lines, projected = [], []
+    for label, rows, look in series.split(table, columns, others or not options.for_paper):
+        ordered = rows.sort_values([*along, *SIZES], kind="stable")
+        lines.append(Line(label, series.points_of(ordered, x, y, "" not in panels), look))
+        modelled = rows["projected"].notna()
+        wanted = rows["cores_shared"].eq(True) if options.projected is None else options.projected
+        if y.name == "epoch_mean" and (modelled & bool(np.any(wanted))).any():
+            projected.append(series.projected_line(lines[-1], rows["projected"]))
+    notes = method_notes(raw.loc[table.index], [x, y], options.bandwidth)
+    if y.bars is not None:
+        notes.append(f"Bars are {y.bars_mean}.")
+    if x.bars is not None and x.bars_mean != y.bars_mean:
+        notes.append(f"Horizontal bars are {x.bars_mean}.")
+    if unseen := [each for each in along if each not in (x.name, y.name)]:
+        notes.insert(0, f"Along a line, {values_text(table, unseen[0])}.")
+    settings = settings_clause(table, [x.name, y.name, *along, *columns, *_in_headings(panels)])
+    notes += [_PROJECTED_NOTE] * bool(projected)
+    return _Chart(x, y, panels, lines + projected, settings, notes)
+
+
+def _along(table: pd.DataFrame, x: Quantity, y: Quantity, apart: Sequence[str]) -> list[str]:
+    """The column that changes along each line. Between two measures, that is a setting."""
+    for each in (x, y):
+        if each.name in SETTINGS:
+            return [each.name]
+    fixed = [column_named(table, name) for name in apart]
+    column = _most_varied(table.assign(**dict.fromkeys(fixed, 0)))
+    if table[column].nunique() > 1:
+        return [column]
+    return [x.name] if x.name in table else []
+
+
+def _layout(
+    table: pd.DataFrame,
+    along: list[str],
+    options: FigureOptions,
+    others: bool = False,
+    always_panels: bool = False,
+) -> tuple[dict[str, str], list[str]]:
+    """The panels, and the columns that tell the lines in one panel apart."""
+    columns = [column_named(table, name) for name in options.series]
+    one_panel = "channel" in (*along, *columns) or len(options.axes) == 1
+    one_panel |= options.for_paper and not others and table["channel"].nunique() == 1
+    panels = {"": ""} if one_panel and not always_panels else _panels(table)
+    if "" in panels and table["channel"].nunique() > 1 and "channel" not in (*along, *columns):
+        columns.append("channel")
+    if not options.series:
+        columns += series.telling_apart(table, [*along, "channel"])
+        # Beside another system's line, ours must not pass for one from SGX.
+        always = ("engine", "backend") if others or not options.for_paper else ()
+        columns += [each for each in always if each not in (*along, *columns)]
+    return panels, columns
 
 
 def _panels(table: pd.DataFrame) -> dict[str, str]:
-    present = set(table["channel"])
-    return {channel: title for channel, title in CHANNEL_TITLES.items() if channel in present}
+    if table["channel"].isna().any():
+        return {"": ""}
+    present = sorted(set(table["channel"]))
+    known = {channel: title for channel, title in CHANNEL_TITLES.items() if channel in present}
+    return known | {channel: channel for channel in present if channel not in known}
 
 
-def _fixed(table: pd.DataFrame) -> str:
-    """The settings that all rows share."""
-    shared = {column: table[column].iloc[0] for column in table if table[column].nunique() == 1}
-    return ", ".join(
-        f"{column}\u00a0=\u00a0{value if isinstance(value, str) else short_number(value)}"
-        for column, value in shared.items()
-    )
+def _in_headings(panels: dict[str, str]) -> list[str]:
+    return [] if "" in panels else ["channel"]
+
+
+def _most_varied(table: pd.DataFrame) -> str:
+    by_channel = table.groupby("channel", dropna=False)
+    return max(series.CHOSEN_SETTINGS, key=lambda column: by_channel[column].nunique().max())

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,7 @@ from pyteems import _engines
 from pyteems._errors import InputError, OmissionWarning, TeemsWarning
 from pyteems._formats.text import likely_fix, plain_name
 from pyteems._study import EXPERIMENTS
-from pyteems._study.axes import items_of
-from pyteems._study.columns import (
-    FORMAT_VERSION,
-    KINDS,
-    LATER_SETTINGS,
-    SETTINGS,
-    SIZES,
-    own_steps,
-    setting_column,
-)
+from pyteems._study.columns import FORMAT_VERSION, KINDS, LATER_SETTINGS, SETTINGS, SIZES, own_steps
 from pyteems._study.sheets import Kind, OnDamage, check_repeats, read_sheet, refuse
 
 PAPER = "paper"
@@ -206,15 +197,3 @@ def figure_rows(table: pd.DataFrame, figure: int) -> pd.DataFrame:
     for column, value in FIGURE_FIXES[figure].items():
         table = table[table[column] == value]
     return table.sort_values(["M", "N"], kind="stable")
-
-
-def select(table: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
-    """The rows whose settings have one of the given values."""
-    for name, wanted in where.items():
-        column = setting_column(name)
-        chosen = table[column].isin(list(items_of(wanted)))
-        if not chosen.any():
-            present = ", ".join(map(str, table[column].unique()))
-            raise InputError(f"no point has {name} = {wanted}; the results have {present}")
-        table = table[chosen]
-    return table

@@ -1,122 +1,108 @@
-"""Turns tables of results into the lines of a figure, and the sentences that explain them."""
+"""Parts tables of results into the lines of a figure, each with its own look and label."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pyteems._errors import InputError
-from pyteems._study.columns import SETTINGS, SIZES, describe, interval_column, varying
-from pyteems._study.drawing import COLOURS, MARKERS, Line
-from pyteems._study.results import PAPER_GBPS, PAPER_MACHINE, SPARTA, read_overlay
-from pyteems._study.tables import origin
+from pyteems._study.columns import SETTINGS, SIZES, describe, varying
+from pyteems._study.drawing import Line
+from pyteems._study.quantities import Quantity
 
-PUBLISHED_NOTE = (
-    "Published: Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2 enclaves on "
-    f"{PAPER_MACHINE}, with the cost of a {PAPER_GBPS:g} Gbps network added; "
-    "bars are \u00b11 standard deviation."
+# The kind of network only follows from these.
+CHOSEN_SETTINGS = [each for each in SETTINGS if each != "network"]
+
+# The first six are Okabe and Ito's. No line relies on colour: each has its own marker too.
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#882255", "#332288", "#999933", "#663300", "#AA44DD", "#114422"),
 )
-PROJECTED_NOTE = (
-    "Dotted lines are a model, not a measurement: the epoch time if every thread had its own "
-    "core, from the CPU time on each round's critical path."
-)
-_SPARTA_NOTE = (
-    "Sparta-SB is our measurement of its best case, with two threads and no network or encryption."
-)
-_OVERLAY_NOTE = "Grey lines show other systems' times and standard deviations as supplied."
+_MARKERS = "s^Dv<>pP*dXH"
+_MOST_LINES = 2 * len(_MARKERS)  # The second half are dashed.
+_OVERLAY_MARKERS = "x+1234"
+_OVERLAY_GREYS = ("0.5", "0.25")
 
 
-def _points(
-    table: pd.DataFrame, x: str, y: str, bars: "pd.Series[float] | float" = np.nan
-) -> pd.DataFrame:
-    channel = "" if x == "channel" else table["channel"].astype(object).fillna("")
-    return pd.DataFrame({"channel": channel, "x": table[x], "y": table[y], "bar": bars})
+class Series(NamedTuple):
+    label: str
+    rows: pd.DataFrame
+    look: dict[str, Any]
 
 
 def telling_apart(table: pd.DataFrame, besides: list[str]) -> list[str]:
     """The columns that a label needs, so that no two rows with equal `besides` share one."""
     always = varying(table, [*SIZES, "engine", "backend"])
     columns = [each for each in always if each not in besides]
-    for each in varying(table, [*SETTINGS, "source"]):
+    for each in varying(table, [*CHOSEN_SETTINGS, "network", "source"]):
         known = besides + columns
-        if each not in known and (
-            len(table.drop_duplicates([*known, each])) > len(table.drop_duplicates(known))
-        ):
+        if each not in known and _distinct(table, [*known, each]) > _distinct(table, known):
             columns.append(each)
     return columns
 
 
-def measured_lines(
-    table: pd.DataFrame, x: str, y: str, named: Sequence[str]
-) -> tuple[list[Line], list[str]]:
-    """A line for each setting, with a projected one beside it where cores were shared."""
-    columns = telling_apart(table, [x, "channel"])
-    columns += [each for each in (*named, "engine", "backend") if each not in (x, *columns)]
-    groups = list(table.groupby(columns, dropna=False, sort=False))
-    if len(groups) > len(MARKERS):
+def _distinct(table: pd.DataFrame, columns: list[str]) -> int:
+    return len(table.drop_duplicates(columns)) if columns else 1
+
+
+def split(table: pd.DataFrame, columns: Sequence[str], named: bool) -> list[Series]:
+    """One for each combination of `columns`. `named` labels say whose results they are."""
+    keys = [table[column] for column in columns] or [pd.Series(0, table.index)]
+    groups = [rows for _, rows in table.groupby(keys, dropna=False, sort=False)]
+    if len(groups) > _MOST_LINES:
+        column = varying(table, list(columns))[0]
         raise InputError(
-            f"that would draw {len(groups)} lines, one for each {', '.join(columns)}; "
-            f"choose at most {len(MARKERS)} with --where, such as --where {columns[0]}="
-            f"{table[columns[0]].iloc[0]}"
+            f"that would draw {len(groups)} lines, one for each {', '.join(columns)}; choose at "
+            f"most {_MOST_LINES} with --where, such as --where {column}={table[column].iloc[0]}"
         )
-    bars, notes = _bars(table, y)
-    lines, projected = [], []
-    for index, (values, rows) in enumerate(groups):
-        settings = describe(dict(zip(columns, values, strict=True)))
+    found = []
+    for place, rows in enumerate(groups):
+        settings = describe({column: rows[column].iloc[0] for column in columns})
         name = "pyteems" if rows["backend"].notna().any() else "Measured"
-        label = f"{name} ({settings})" if settings else name
-        look: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index]}
-        lines.append(Line(label, _points(rows, x, y, bars[rows.index]), look))
-        if y == "epoch_mean" and (rows["cores_shared"] & rows["projected"].notna()).any():
-            modelled = _points(rows[rows["projected"].notna()], x, "projected")
-            dotted = {**look, "linestyle": ":", "markerfacecolor": "white"}
-            projected.append(Line(f"{label}, projected", modelled, dotted))
-    if projected:
-        notes.append(PROJECTED_NOTE)
-    return lines + projected, notes
+        label = f"{name} ({settings})" if named and settings else settings or name
+        lap, index = divmod(place, len(_MARKERS))
+        look = {"color": _COLOURS[index], "marker": _MARKERS[index - lap], "linestyle": "-"}
+        found.append(Series(label, rows, {**look, "linestyle": "--"} if lap else look))
+    return found
 
 
-def _bars(table: pd.DataFrame, y: str) -> "tuple[pd.Series[float], list[str]]":
-    interval, deviation = interval_column(y), y.replace("_mean", "_stddev")
-    if interval in table and table[interval].notna().all():
-        return table[interval], ["Bars are 95% confidence intervals over launches."]
-    if deviation != y:
-        return table[deviation], ["Bars are \u00b11 standard deviation over servers and epochs."]
-    return pd.Series(np.nan, table.index), []
+def points_of(rows: pd.DataFrame, x: Quantity, y: Quantity, panels: bool) -> pd.DataFrame:
+    """In the order of `rows`."""
+    points = pd.DataFrame(index=rows.index)
+    points["channel"] = rows["channel"].astype(object).fillna("") if panels else ""
+    for name, each in (("x", x), ("y", y)):
+        points[name] = each.values
+        points[f"{name}bar"] = np.nan if each.bars is None else each.bars
+    return points.dropna(subset=["x", "y"])
+
+
+def projected_line(line: Line, projected: "pd.Series[float]") -> Line:
+    points = line.points.assign(y=projected, ybar=np.nan).dropna(subset="y")
+    dotted = {**line.look, "linestyle": ":", "markerfacecolor": "white"}
+    return Line(line.label, points, dotted, projects=line)
 
 
 def published_line(table: pd.DataFrame, x: str, label: str) -> Line:
     look = {"color": "black", "marker": "o", "linestyle": "--", "markerfacecolor": "white"}
-    return Line(label, _points(table, x, "epoch_mean", table["epoch_stddev"]), look)
+    return Line(label, _supplied_points(table, x), look)
 
 
 def overlay_lines(table: pd.DataFrame, x: str) -> list[Line]:
+    looks = [
+        {"color": grey, "marker": marker, "linestyle": "-.", "markersize": 5}
+        for grey in _OVERLAY_GREYS
+        for marker in _OVERLAY_MARKERS
+    ]
+    if (count := table["label"].nunique()) > len(looks):
+        raise InputError(f"the overlays have {count} labels, and the limit is {len(looks)}")
     return [
-        Line(
-            str(label),
-            _points(rows, x, "epoch_mean", rows["epoch_stddev"]),
-            {"color": "0.5", "marker": "x+12"[index % 4], "linestyle": "-.", "markersize": 5},
-        )
-        for index, (label, rows) in enumerate(table.groupby("label", sort=False))
+        Line(str(label), _supplied_points(rows, x), look)
+        for (label, rows), look in zip(table.groupby("label", sort=False), looks, strict=False)
     ]
 
 
-def overlay_notes(table: pd.DataFrame) -> list[str]:
-    shipped = table["label"].isin(read_overlay(SPARTA)["label"])
-    notes = [_SPARTA_NOTE] if shipped.any() else []
-    return notes if shipped.all() else [*notes, _OVERLAY_NOTE]
-
-
-def origin_note(table: pd.DataFrame) -> str:
-    if table["backend"].isna().all():
-        return f"Measured with {origin(table)}; drawn by pyteems, an independent implementation."
-    return f"pyteems is an independent implementation, measured with {origin(table)}."
-
-
-def network_notes(raw: pd.DataFrame, gbps: float) -> list[str]:
-    notes = {
-        "loopback": f"On one host, the cost of a {gbps:g} Gbps network is added to its times.",
-        "real": "Nothing is added to times measured on a real network.",
-    }
-    return [note for network, note in notes.items() if (raw["network"] == network).any()]
+def _supplied_points(table: pd.DataFrame, x: str) -> pd.DataFrame:
+    channel = table["channel"].astype(object).fillna("")
+    points = {"x": table[x], "y": table["epoch_mean"], "ybar": table["epoch_stddev"]}
+    return pd.DataFrame({"channel": channel, "xbar": np.nan, **points}).sort_values("x")

@@ -2,13 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from pyteems._errors import InputError, TeemsWarning
-from pyteems._study.columns import SIZES
 from pyteems._study.folder import launch_files, read_launches
 from pyteems._study.results import (
     CHANNEL_FILES,
@@ -20,11 +19,9 @@ from pyteems._study.results import (
     read_results,
     report_omissions,
 )
-from pyteems._study.summary import by_point, summary_row, summary_table
+from pyteems._study.summary import by_point, records_table, summary_row, summary_table
 
 Source = str | os.PathLike[str] | pd.DataFrame
-
-_NEEDED = (*SIZES, "channel", "epoch_mean", "epoch_stddev")
 
 
 def load_table(
@@ -32,10 +29,7 @@ def load_table(
 ) -> pd.DataFrame:
     """Raw times, with every column of KINDS. `keep_unknown` keeps those that a user added."""
     if isinstance(source, pd.DataFrame):
-        for column in () if keep_unknown else _NEEDED:
-            if column not in source:
-                raise InputError(f"the table has no column {column}; pass one from pyteems.load")
-        return complete(source, keep_unknown)
+        return _from_frame(source, keep_unknown)
     if is_paper(source):
         return published()
     if not isinstance(source, str | os.PathLike):
@@ -51,12 +45,49 @@ def load_table(
     return _load_folder(path, files, keep_unknown)
 
 
+def load_together(
+    sources: Sequence[Source], prefer_channel_files: bool = False, records: bool = False
+) -> pd.DataFrame:
+    """With users' own columns, and each row's `source`. `records` are taken where there are any."""
+    tables = []
+    for place, source in enumerate(sources, 1):
+        is_path = isinstance(source, str | os.PathLike) and not is_paper(source)
+        if records and is_path and (launches := read_launches(Path(name_of(source)))):
+            machine = " and ".join(dict.fromkeys(each.provenance.hardware for each in launches))
+            shared = any(each.result.cores_shared for each in launches)
+            table = records_table(launches).assign(machine=machine, cores_shared=shared)
+            table = complete(table, keep_unknown=True)
+        else:
+            table = load_table(source, prefer_channel_files=prefer_channel_files, keep_unknown=True)
+        name = f"table {place}" if isinstance(source, pd.DataFrame) else name_of(source)
+        tables.append(table if "source" in table else table.assign(source=name))
+    together = pd.concat(tables, ignore_index=True)
+    frames = [source for source in sources if isinstance(source, pd.DataFrame)]
+    together.attrs = {"notes": [note for each in frames for note in each.attrs.get("notes", [])]}
+    return together
+
+
 def is_paper(source: Source) -> bool:
     return isinstance(source, str) and source == PAPER
 
 
 def name_of(source: Source) -> str:
     return "table" if isinstance(source, pd.DataFrame) else os.fspath(source)
+
+
+def _from_frame(frame: pd.DataFrame, keep_unknown: bool) -> pd.DataFrame:
+    if frame.empty:
+        raise InputError("the table has no rows")
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()  # As groupby leaves it.
+    table = complete(frame.rename(columns=str), keep_unknown)
+    lacks_bytes = table["epoch_mean"].notna() & table["bytes_max"].isna()
+    if (lacks_bytes & (table["network"] == "loopback")).any():
+        raise InputError(
+            "the table's epoch times need bytes_max, for the network's cost; keep that column, "
+            'or set network="real" to add nothing'
+        )
+    return table
 
 
 def _present(folder: Path, names: Iterable[str]) -> list[Path]:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 from click.testing import CliRunner
 
 import pyteems
@@ -36,3 +37,20 @@ def channel_files(folder, **more_columns):
     for channel in ("id", "token"):
         (folder / f"{channel}-channel.csv").write_text("\n".join(lines) + "\n")
     return folder
+
+
+def results(count=4, **columns):
+    """Points with 1 to `count` servers on a real network, with any further columns."""
+    sizes = {"N": 1024, "M": range(1, count + 1), "T": 1, "B": 256, "E": 3, "launches": 1}
+    words = {"channel": "id", "engine": "direct", "backend": "native", "network": "real"}
+    return pd.DataFrame({**sizes, **words, "epoch_mean": 0.02, **columns})
+
+
+def drawn(figure, panel=0):
+    """The points in a panel, by their label in the legend."""
+    labels = [text.get_text() for text in figure.legends[0].get_texts()]
+    lines = [container.lines[0] for container in figure.axes[panel].containers]
+    return {
+        label: dict(zip(line.get_xdata(), line.get_ydata(), strict=True))
+        for label, line in zip(labels, lines, strict=True)
+    }

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from study_helpers import channel_files, teems
+from study_helpers import channel_files, results, teems
 
 import pyteems
 from pyteems._study.intervals import half_width
@@ -73,3 +73,27 @@ def test_neither_a_tables_types_nor_the_options_of_pandas_change_a_ratio(tmp_pat
         table = table.astype({"channel": "category", "network": "category", "bytes_max": "int32"})
         ratios = pyteems.compare(table, "paper", bandwidth=np.float32(6.5))
     assert list(ratios["ratio"]) == list(expected)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--where", "engine=waksman", "--where", "engine=direct", "--where", "M=4"],
+        ["FILE", "--where-a", "engine=Waksman", "--where-b", "engine=direct", "--where-b", "M=4"],
+    ],
+)
+def test_two_engines_in_one_file(tmp_path, arguments):
+    engines, file = ["direct", "waksman"] * 2, tmp_path / "both.csv"
+    table = results(M=[4, 4, 8, 8], engine=engines, epoch_mean=[1, 3, 1, 5], epoch_stddev=0)
+    table.assign(bytes_max=0).to_csv(file, index=False)
+    result = teems("compare", file, *(file if a == "FILE" else a for a in arguments), "--json")
+    (row,) = json.loads(result.stdout)
+    assert (row["engine_a"], row["engine_b"], row["M"], row["ratio"]) == ("waksman", "direct", 4, 3)
+
+
+def test_a_size_or_the_channel_can_be_what_is_compared():
+    table = results(N=[64, 64, 128, 128], M=[4, 8, 4, 8], epoch_mean=[4, 2, 9, 3])
+    ratios = pyteems.compare(table, where_a={"servers": 4}, where_b={"M": 8})
+    assert dict(zip(ratios["N"], ratios["ratio"], strict=True)) == {64: 2, 128: 3}
+    with pytest.raises(pyteems.TeemsError, match="give each side its own --where"):
+        pyteems.compare(table, where={"M": 4})
