@@ -6,6 +6,7 @@ kilobyte on each table and a hundred bytes on each digit of a number.
 
 import re
 import tomllib
+import unicodedata
 from typing import Any
 
 from pyteems._errors import InputError
@@ -40,9 +41,18 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        raise TomlError(str(error)) from None
+        raise TomlError(f"{error}{_odd_character(text, str(error))}") from None
     except RecursionError:
         raise TomlError("it nests too deeply") from None
+
+
+def _odd_character(text: str, error: str) -> str:
+    """Names one that came with pasted text, and that the user may not be able to see."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", error)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    name = "" if found.isascii() else unicodedata.name(found, "")
+    return name and f", where it has the character {name}"
 
 
 def _check_limits(text: str) -> None:

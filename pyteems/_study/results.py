@@ -162,6 +162,7 @@ def read_overlay(source: str | os.PathLike[str]) -> pd.DataFrame:
     }
     sheet = read_sheet(path, kinds, required=["label", "N", "M", "epoch_mean"])
     _check_sizes(path, sheet)
+    sheet["label"] = sheet.groupby(sheet["label"].str.casefold())["label"].transform("first")
     *others, last = sheet["label"]
     if last.lower().strip(":") in ("total", "sum", "average", "mean") and last not in others:
         message = f"{path}, line {sheet.index[-1]}: {last!r} is drawn as a system; delete it if not"

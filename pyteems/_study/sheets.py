@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -67,7 +68,7 @@ def read_sheet(
     if sheet.empty:
         raise InputError(f"{path} has a header but no rows")
     unknown = {
-        name: _unknown_column([rows[line][place] for line in sheet.index], mark)
+        name: _unknown_column(path, name, {line: rows[line][place] for line in sheet.index}, mark)
         for place, name in enumerate(map(printable, file.header))
         if keep_unknown and name and place not in places.values()
     }
@@ -139,13 +140,13 @@ def _decimal_mark(
 
 def _value(text: str, kind: Kind, mark: str, required: bool) -> object:
     if kind is str and required and text:  # A system may well be labelled "None".
-        return printable(text)
+        return _text(text)
     if text.lower() in _NO_VALUE:
         if required:
             raise ValueError("has no value; fill it in or delete the row")
         return None
     if kind is str:
-        return printable(text)
+        return _text(text)
     if isinstance(kind, tuple):
         if text.lower() not in kind:
             raise ValueError(f"is not known; {likely_fix(text, kind)}")
@@ -163,16 +164,30 @@ def _value(text: str, kind: Kind, mark: str, required: bool) -> object:
     return int(number)
 
 
-def _unknown_column(texts: list[str], mark: str) -> list[float] | list[str]:
-    """Numbers if all are, with the file's mark and no other. Otherwise the text as it stands."""
-    numbers = []
-    for text in texts:
-        digits = text.removeprefix("-")
-        number = read_number(digits, mark)
-        if text.lower() in _NO_VALUE:
-            numbers.append(math.nan)
-        elif number is None or not set(",.").isdisjoint(digits.replace(mark, "")):
-            return list(map(printable, texts))
-        else:
-            numbers.append(float(number) * (1 if digits == text else -1))
-    return numbers
+def _text(cell: str) -> str:
+    """Equal for cells that look the same."""
+    return printable(unicodedata.normalize("NFC", cell)).strip()
+
+
+def _unknown_column(
+    path: Path, name: str, cells: dict[int, str], mark: str
+) -> list[float] | list[str | None]:
+    """Numbers if all are, and otherwise the text as it stands."""
+    numbers = {line: _signed_number(text, mark) for line, text in cells.items()}
+    if not (odd := [line for line, number in numbers.items() if number is None]):
+        return [number for number in numbers.values() if number is not None]
+    if any(number is not None and not math.isnan(number) for number in numbers.values()):
+        problem = "is not plainly a number, so the whole column is read as text"
+        message = str(_refusal(path, odd[0], name, cells[odd[0]], problem))
+        warnings.warn(message, TeemsWarning, stacklevel=1)
+    return [_text(cell) or None for cell in cells.values()]
+
+
+def _signed_number(text: str, mark: str) -> float | None:
+    if text.lower() in _NO_VALUE:
+        return math.nan
+    digits, other_mark = text.removeprefix("-"), ",."[mark == ","]
+    number = read_number(digits, mark)
+    if number is None or (other_mark in digits and read_number(digits, other_mark) is not None):
+        return None
+    return float(number) * (1 if digits == text else -1)

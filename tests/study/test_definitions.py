@@ -94,6 +94,18 @@ def test_refusals_name_the_file_and_the_place(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("M = 1\nN =\u00a08", "NO-BREAK SPACE"),
+        ("channel = \u201cid\u201d", "LEFT DOUBLE QUOTATION"),
+    ],
+)
+def test_a_pasted_character_is_named(tmp_path, text, name):
+    with pytest.raises(pyteems.TeemsError, match=f"it has the character {name}"):
+        read(tmp_path, text)
+
+
 def test_too_many_points_are_refused_before_they_are_listed():
     with pytest.raises(pyteems.TeemsError, match="256000000 points"):
         define(None, {"clients": "1..1000:1", "servers": "1..256", "seed": "1..1000"})

@@ -5,7 +5,7 @@ import pytest
 from study_helpers import CLEAN, HEADER, ROWS, channel_files, teems
 
 import pyteems
-from pyteems._study.results import read_overlay
+from pyteems._study.results import read_overlay, read_results
 
 TABLES = """\
 === Figure 7 {0} channel ===
@@ -179,6 +179,24 @@ def test_a_doubtful_comment_or_column_gets_a_warning(tmp_path):
         overlay(tmp_path, "A,8,1,1,id\n", OVERLAY.replace("\n", ",chanel\n"))
 
 
+def test_labels_that_differ_only_in_case_or_encoding_are_one_system(tmp_path):
+    rows = "Caf\u00e9,8,1,1\nCafe\u0301,16,1,2\nCAF\u00c9\u200b,32,1,3\n"
+    assert list(overlay(tmp_path, rows)["label"]) == ["Caf\u00e9"] * 3
+
+
+def test_a_users_column_is_numbers_or_says_why_not(tmp_path):
+    path = tmp_path / "id-channel.csv"
+
+    def cost(first, second):
+        path.write_text(f'{HEADER},cost\n{ROWS[0]},"{first}"\n{ROWS[1]},"{second}"\n')
+        return list(read_results(path, keep_unknown=True)["cost"])
+
+    assert cost("-0.5", "1,250.75") == [-0.5, 1250.75]
+    for doubtful in ("1,455", "about 3"):
+        with pytest.warns(UserWarning, match=f"line 3, column cost: '{doubtful}' is not plainly"):
+            assert cost("2", doubtful) == ["2", doubtful]
+
+
 def test_a_file_with_too_many_values_is_refused(tmp_path):
     with pytest.raises(pyteems.TeemsError, match="has over 1,000,000 values"):
         overlay(tmp_path, ("A,8,1,1" + "," * 999 + "\n") * 1001)
@@ -204,7 +222,14 @@ def test_a_damaged_file_of_a_folder_costs_only_that_file(tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    [["plot"], ["plot", "--paper", "--overlay"], ["sweep", "--dry-run"], ["probe", "--hosts"]],
+    [
+        ["plot"],
+        ["table"],
+        ["compare", "paper"],
+        ["plot", "--paper", "--overlay"],
+        ["sweep", "--dry-run"],
+        ["probe", "--hosts"],
+    ],
 )
 def test_a_device_or_an_empty_pipe_is_refused(tmp_path, command):
     assert "/dev/zero is a device" in teems(*command, "/dev/zero").stderr
