@@ -66,7 +66,7 @@ def test_a_low_limit_on_files_is_named_to_the_operator_and_to_the_user(service):
     most, needed = map(int, warning.groups())
     assert needed - 100 == 64 - most
     users = [User(service.manifest) for _ in range(most)]
-    with pytest.raises(BrokenLinkError, match=r"open files|kind 7"):
+    with pytest.raises(BrokenLinkError, match="limit on open files"):
         User(service.manifest)
     service.wait_for(lambda status: status["servers"][0]["turned_away"])
     assert "is turning users away" in service.log.read_text()
