@@ -45,6 +45,7 @@ test-sanitized: build-sanitized
 fuzz: build-test build-sanitized
 	SEEDS=10000 build/test/hostile_tests --gtest_filter='HostileFleet.*'
 	ROUNDS=20000 $(BIN)/pytest tests/fuzz
+	CAMPAIGNS=1000 RESTORES=200 $(BIN)/pytest --numprocesses $(JOBS) tests/privacy
 	build/fuzz/threads large
 	for name in $(FUZZERS); do mkdir -p build/fuzz/corpus-$$name && \
 	  build/fuzz/fuzz_$$name $(FUZZ_FLAGS) -max_total_time=$(FUZZ_SECONDS) \

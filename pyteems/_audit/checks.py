@@ -18,6 +18,7 @@ from pyteems._audit import (
     steps,
     uniformity,
     wire,
+    worlds,
 )
 from pyteems._audit.sanitizer import Sanitizer
 from pyteems._audit.verdicts import CannotRunError, CheckFailedError, NotApplicableError
@@ -81,6 +82,8 @@ def _all_checks(sanitizer: Sanitizer) -> dict[str, Check]:
         "wire-waksman": partial(wire.check, "waksman"),
         "wire-control": wire.control,
         "chat": chat.check,
+        "worlds": worlds.check,
+        "worlds-control": worlds.control,
         "backlog": backlog.check,
         "backlog-control": backlog.control,
         "uniformity": uniformity.check,

@@ -26,4 +26,4 @@ def test_the_audit_passes_and_skips_only_what_the_cpu_lacks():
     for family in ("released", "taint", "sanitizer", "masks", "trace", "wire", "backlog"):
         assert f"{family}-control" in passed
         assert any(name.startswith(family) for name in passed - {f"{family}-control"})
-    assert {"uniformity", "uniformity-control", "chat"} <= passed
+    assert {"uniformity", "uniformity-control", "chat", "worlds", "worlds-control"} <= passed

@@ -43,7 +43,7 @@ class SteppedFleet:
         self.members: list[Member] = []
         self.started: list[Servers] = []
         self._folder = folder
-        self._lease = lease or Lease()
+        self.lease = lease or Lease()
         self._draws = random.Random(seed)
         self._running: list[Servers] = []
         self.servers = self.fork(Snapshot())
@@ -98,7 +98,7 @@ class SteppedFleet:
         continuity = fresh.after(joined.epoch, session._stamp(joined.epoch, fresh.step))
         key = self._draws.randbytes(32)
         User.make_home(self._folder / name, self.servers, joined, key, continuity)
-        user = User(self._folder / name, self.servers, self._lease)
+        user = User(self._folder / name, self.servers, self.lease)
         self.members.append(user)
         return user
 
