@@ -23,13 +23,16 @@ class Case(Protocol):
 
 @dataclass(frozen=True)
 class Yardstick:
-    """A bitonic sort that moves whole rows at each comparison, and a plain copy."""
+    """A bitonic sort that moves whole rows at each comparison."""
 
     def measure(self, log_rows: int, backend: str) -> Figures:
-        return {
-            "sort": _core.oblivious.time_textbook_sort(log_rows),
-            "copy": _core.oblivious.time_copy(log_rows),
-        }
+        return {"sort": _core.oblivious.time_textbook_sort(log_rows)}
+
+
+@dataclass(frozen=True)
+class PlainCopy:
+    def measure(self, log_rows: int, backend: str) -> Figures:
+        return {"cpu": _core.oblivious.time_copy(log_rows)}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pyteems import _core
-from pyteems._bench.cases import Case, Epochs, Primitive, Yardstick
+from pyteems._bench.cases import Case, Epochs, PlainCopy, Primitive, Yardstick
 
 
 class Figure(NamedTuple):
@@ -38,7 +38,7 @@ def _primitive(name: str, **shape: int) -> Figure:
 
 def main_targets() -> list[Target]:
     return [
-        Target("plain copy", Figure(Yardstick(), "copy"), None),
+        Target("plain copy", Figure(PlainCopy(), "cpu"), None),
         Target("sort", _primitive("sort"), 0.6),
         Target("shuffle", _primitive("shuffle"), 0.6),
         Target("compact", _primitive("compact"), 0.09),

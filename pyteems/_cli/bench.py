@@ -20,7 +20,13 @@ from pyteems._cli._options import backend_option
     show_default=True,
     help="N is 2 to this power. The targets apply only to the default.",
 )
-@click.option("--repeats", type=click.IntRange(1), default=3, show_default=True, help="Best of.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1),
+    default=3,
+    show_default=True,
+    help="Rounds. A ratio is their median, and is missed only if its whole spread is.",
+)
 @backend_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(as_json: bool, **options: Any) -> None:
