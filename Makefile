@@ -6,6 +6,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
 BIN := .venv/bin
+C_SOURCES := $(shell find examples tests -name '*.c')
 HEADERS := $(shell find core tests -name '*.hpp' -o -name '*.h')
 SOURCES := $(shell find core tests -name '*.cpp')
 # Only with the SGX SDK's headers can these be parsed.
@@ -62,7 +63,7 @@ lint-python: .venv/test.ok
 	$(BIN)/lint-imports --no-cache
 
 lint-format: system-test
-	@clang-format --dry-run --Werror $(SOURCES) $(HEADERS)
+	@clang-format --dry-run --Werror $(SOURCES) $(C_SOURCES) $(HEADERS)
 
 lint-types: .venv/test.ok
 	$(BIN)/mypy
@@ -82,7 +83,7 @@ build/tidy/core/platform/sgx/trusted/%.ok: TIDY_FLAGS := --extra-arg=-include__s
 format: .venv/test.ok
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
-	@clang-format -i $(SOURCES) $(HEADERS)
+	@clang-format -i $(SOURCES) $(C_SOURCES) $(HEADERS)
 
 check-install: .venv/test.ok
 	scripts/check-install.sh

@@ -8,12 +8,14 @@ for_test="clang-format clang-tidy libgtest-dev valgrind clang libclang-rt-dev pk
 # The faster crypto provider, which exists on x86-64 only. The build does without it.
 for_speed="libipsec-mb-dev libbearssl-dev"
 # The tests of SSH and Slurm start these servers in network namespaces, which takes root.
-for_clusters="iproute2 nftables openssh-client openssh-server munge slurm-client slurmctld slurmd"
+servers="iproute2 nftables openssh-client openssh-server munge slurm-client slurmctld slurmd"
+# For examples/erlang. It brings the server epmd, which only root can keep from starting.
+servers="$servers erlang-base erlang-dev"
 
 python=${PYTHON:-python3}
 needed=$for_run
 if [ "$1" = test ]; then needed="$needed $for_test"; fi
-if [ "$1" != test ] || [ "$(id -u)" != 0 ]; then for_clusters=""; fi
+if [ "$1" != test ] || [ "$(id -u)" != 0 ]; then servers=""; fi
 if [ "$(uname -m)" != x86_64 ]; then for_speed=""; fi
 
 say() { echo "$*" >&2; }
@@ -50,6 +52,7 @@ install_dormant() (
   for package in "$@"; do
     case $package in
       openssh-server) service=ssh ;;
+      erlang-base) service=epmd ;;
       munge | slurmctld | slurmd) service=$package ;;
       *) continue ;;
     esac
@@ -75,10 +78,10 @@ fi
 needed=$(missing_of $needed)
 python_can_build || needed="$needed ${python##*/}-dev ${python##*/}-venv"
 for_speed=$(missing_of $for_speed)
-for_clusters=$(missing_of $for_clusters)
-if [ -z "$needed$for_speed$for_clusters" ]; then exit 0; fi
+servers=$(missing_of $servers)
+if [ -z "$needed$for_speed$servers" ]; then exit 0; fi
 
-say "Installing:" $needed $for_speed $for_clusters
+say "Installing:" $needed $for_speed $servers
 apt_get update || say "Could not update the package lists; trying with the present ones."
 if [ -n "$needed" ] && ! apt_install $needed; then
   say "error: could not install system packages; as root, run: apt-get install" $needed
@@ -87,6 +90,6 @@ fi
 if [ -n "$for_speed" ] && ! apt_install $for_speed; then
   say "Going on with OpenSSL alone, which is slower. For full speed, install:" $for_speed
 fi
-if [ -n "$for_clusters" ] && ! install_dormant $for_clusters; then
-  say "The tests of SSH and Slurm will be skipped. For those, install:" $for_clusters
+if [ -n "$servers" ] && ! install_dormant $servers; then
+  say "The tests of SSH, Slurm and Erlang will be skipped. For those, install:" $servers
 fi

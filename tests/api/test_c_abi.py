@@ -4,13 +4,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from pyteems._sgx.image import signed_image
-from pyteems._sgx.ladder import BUILT, smallest_class
-from pyteems._sgx.runtime import runtime_path
+from pyteems._cli import main
+from pyteems._sgx import image, ladder, runtime
+from pyteems._sgx.ladder import BUILT
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "core"
+BUILT_AFRESH = ladder.built_classes.__wrapped__
 CONSUMER = f"""
 cmake_minimum_required(VERSION 3.18)
 project(consumer LANGUAGES C)
@@ -40,9 +42,26 @@ def test_a_c_program_runs_a_native_fleet(abi_test):
 
 @pytest.mark.skipif(not (BUILT / "sgx-sim-image.so").exists(), reason="built without the SGX SDK")
 def test_the_same_program_runs_a_simulated_fleet(abi_test, tmp_path):
-    image = tmp_path / "enclave.so"
-    image.write_bytes(signed_image("sgx-sim", smallest_class("sgx-sim", 2**20, 2)))
-    assert output_of(abi_test, runtime_path("sgx-sim"), image) == "passed\n"
+    loader = export(tmp_path / "enclave.so", 2**20).stdout.strip()
+    assert output_of(abi_test, loader, tmp_path / "enclave.so") == "passed\n"
+
+
+def export(file, memory_bytes):
+    options = ["--backend", "sgx-sim", "--threads", "2", "--memory-bytes", str(memory_bytes)]
+    return CliRunner().invoke(main, ["enclave", "export", str(file), *options])
+
+
+def test_the_smallest_enclave_that_fits_is_exported_and_replaces_no_file(tmp_path, monkeypatch):
+    for module in (image, ladder, runtime):
+        monkeypatch.setattr(module, "BUILT", tmp_path)
+        monkeypatch.setattr(module, "built_classes", BUILT_AFRESH, raising=False)
+    (tmp_path / "sgx-sim-image.so").write_bytes(b"[--]")
+    for heap in (b"16", b"64"):
+        signature = tmp_path / f"sgx-sim-{int(heap)}m-8t.signature"
+        signature.write_bytes((1).to_bytes(8, "little") + heap)
+    assert export(tmp_path / "out", 2**25).stdout == f"{tmp_path}/sgx-sim-runtime.so\n"
+    assert "File exists" in export(tmp_path / "out", 1).stderr
+    assert (tmp_path / "out").read_bytes() == b"[64]"
 
 
 def test_the_library_exports_its_header_and_nothing_else_and_needs_no_python(installed):

@@ -38,16 +38,19 @@ async def eventually(condition):
 
 
 class LoopbackFleet:
-    def __init__(self, params, limits):
-        self.params = params
-        enclaves = [open_enclave(params, number, DOOR_KEY) for number in range(params.servers)]
-        self.keys = [enclave.report()[0] for enclave in enclaves]
+    def __init__(self, params, limits, elsewhere=()):
+        """`elsewhere` has the address and key, by number, of each server that others host."""
+        self.params, known = params, dict(elsewhere)
+        numbers = [number for number in range(params.servers) if number not in known]
+        enclaves = [open_enclave(params, number, DOOR_KEY) for number in numbers]
         self.listeners = [listen("127.0.0.1") for _ in enclaves]
-        self.addresses = [listener.getsockname() for listener in self.listeners]
+        hosted = list(zip(numbers, enclaves, self.listeners, strict=True))
+        known |= {n: (listener.getsockname(), each.report()[0]) for n, each, listener in hosted}
+        self.addresses, self.keys = map(list, zip(*map(known.get, sorted(known)), strict=True))
         self.servers, self.writers = [], []
-        for number, enclave in enumerate(enclaves):
+        for number, enclave, listener in hosted:
             enclave.pin(b"".join(self.keys))
-            self.servers.append(Server(enclave, params, number, self.listeners[number], limits))
+            self.servers.append(Server(enclave, params, number, listener, limits))
         self.frontend = self.servers[0].frontend
 
     async def link_up(self):

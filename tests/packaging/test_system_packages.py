@@ -45,16 +45,18 @@ def test_only_missing_packages_are_installed_with_sudo_unless_root(set_up, user)
     assert ("sudo" in result.stdout) == (user != 0)
 
 
-def test_servers_for_the_tests_are_neither_started_nor_enabled(set_up, tmp_path):
+@pytest.mark.parametrize(("package", "unit"), [("slurmd", "slurmd"), ("erlang-base", "epmd")])
+def test_servers_for_the_tests_are_neither_started_nor_enabled(set_up, tmp_path, package, unit):
     result = set_up(
         "test",
-        missing="slurmd",
+        missing=package,
         apt_get='case "$*" in *install*) "$POLICY_RC_D"; echo "policy $? for $*";; esac',
         systemctl='echo "$*" >>"$PATH/disabled"',
     )
     assert result.stdout.startswith("policy 101 for")
-    assert result.stdout.endswith("--no-install-recommends slurmd\n")
-    assert (tmp_path / "disabled").read_text().split()[2::3] == ["slurmd.socket", "slurmd.service"]
+    assert result.stdout.endswith(f"--no-install-recommends {package}\n")
+    disabled = (tmp_path / "disabled").read_text().split()[2::3]
+    assert disabled == [f"{unit}.socket", f"{unit}.service"]
     assert not (tmp_path / "policy").exists()
 
 
