@@ -206,16 +206,56 @@ class ManualClients:
     def begin_epoch(self) -> None: ...
     def mailbox(self, offset: int) -> bytes: ...
 
-class _Oblivious:
-    """In place on contiguous buffers; see pyteems.oblivious. Keys and positions are uint64."""
+_Column = tuple[memoryview, oblivious.ColumnType]
 
-    def sort(self, keys: Buffer, rows: Buffer, width: int, threads: int, /) -> None: ...
-    def shuffle(self, rows: Buffer, width: int, threads: int, /) -> None: ...
-    def compact(self, rows: Buffer, width: int, keep: Buffer, threads: int, /) -> int: ...
-    def expand(self, rows: Buffer, width: int, positions: Buffer, threads: int, /) -> None: ...
-    def time_textbook_sort(self, log_rows: int, /) -> float:
+class oblivious:  # noqa: N801
+    """A submodule: see pyteems.oblivious, and core/oblivious/table.hpp for the routines."""
+
+    class Interrupt(enum.Enum):
+        """What a signal handler's exception does to a call."""
+
+        waits = 0
+        spoils_arrays = 1
+        spoils_copies = 2
+
+    class ColumnType(enum.Enum):
+        unsigned_integer = 0
+        signed_integer = 1
+        floating = 2
+        time = 3
+
+    class Aggregate(enum.Enum):
+        sum = 0
+        count = 1
+        min = 2
+        max = 3
+        first = 4
+        last = 5
+
+    @final
+    class Primitives:
+        """Rows and columns are uint8[count, width], flags a byte each, and positions uint64."""
+
+        def __init__(self, count: int, threads: int, interrupt: oblivious.Interrupt, /) -> None: ...
+        def sort_words(self, keys: Buffer, arrays: list[memoryview], /) -> None: ...
+        def sort(self, keys: list[_Column], stable: bool, arrays: list[memoryview], /) -> None: ...
+        def shuffle(self, rows: Buffer, /) -> None: ...
+        def compact(self, rows: Buffer, keep: Buffer, /) -> int: ...
+        def expand(self, rows: Buffer, positions: Buffer, /) -> None: ...
+        def merge(self, keys: list[_Column], falling: int, rows: Buffer, /) -> bool: ...
+        def find_starts(self, keys: list[_Column], starts: Buffer, /) -> None: ...
+        def scan(
+            self, how: oblivious.Aggregate, values: _Column, starts: Buffer, results: _Column, /
+        ) -> None: ...
+        def copy_first_rows(self, rows: Buffer, starts: Buffer, /) -> None: ...
+        def select(
+            self, conditions: list[_Column], rows: Buffer, kept: Buffer, count: Buffer, /
+        ) -> None: ...
+        def look_up(self, keys: list[_Column], primary: _Column, rows: Buffer, /) -> bool: ...
+
+    @staticmethod
+    def time_textbook_sort(log_rows: int, /) -> float:
         """CPU seconds of a plain bitonic sort of 2^log_rows rows of 256 bytes; at 20, this is S."""
-    def time_copy(self, log_rows: int, /) -> float:
+    @staticmethod
+    def time_copy(log_rows: int, /) -> float:
         """CPU seconds to copy those rows once."""
-
-oblivious: _Oblivious

@@ -50,6 +50,8 @@ void run_epochs(Paths paths, const Params& params, std::string_view pattern, uin
 
 // Every oblivious routine on secret keys and rows.
 void run_routines(Paths paths, size_t count, size_t width, size_t threads);
+// The routines on typed columns.
+void run_tables(Paths paths, size_t count);
 // Setting and spending a Waksman network, which is much more work for its size.
 void run_waksman(Paths paths, size_t count, size_t threads);
 // The way that its switches are set for millions of rows, here on few.

@@ -62,6 +62,8 @@ void run_job(Paths paths, std::string_view job, Words& words) {
   } else if (job == "waksman") {
     const auto [count, threads] = words.numbers<2>();
     run_waksman(paths, count, threads);
+  } else if (job == "tables") {
+    run_tables(paths, words.number());
   } else if (job == "wide-solver") {
     run_wide_solver(paths, words.number());
   } else if (job == "orders") {

@@ -31,6 +31,7 @@ class View {
   [[nodiscard]] uint8_t* data() const { return static_cast<uint8_t*>(buffer_.buf); }
   [[nodiscard]] size_t size() const { return static_cast<size_t>(buffer_.len); }
   [[nodiscard]] Bytes bytes() const { return {data(), size()}; }
+  [[nodiscard]] const Py_buffer& buffer() const { return buffer_; }
 
  private:
   Py_buffer buffer_{};

@@ -35,7 +35,8 @@ Admission::Admission(Schedule& epoch, const Home& home)
 void Admission::draw_keys(const Context& context, const Home& home) const {
   const size_t clients = context.home_clients();
   const oblivious::Keys messages = order_.keys();
-  const auto draws = oblivious::Carver(context.machine.scratch).take<SecretWord>(clients * id_out_);
+  const auto draws =
+      oblivious::BumpAllocator(context.machine.scratch).take<SecretWord>(clients * id_out_);
   context.random.fill(array_bytes(draws));
   context.for_each(draws.size(), [messages, draws](size_t i) {
     messages.low[i] = messages.low[i] | (draws[i] >> (64 - kDrawBits)) | 1;

@@ -1,9 +1,15 @@
 # The extension pyteems._core, and the program that audits it.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+
+# What `teems bench` measures against.
+teems_sources(sources bench)
+add_library(teems_bench STATIC ${sources})
+target_link_libraries(teems_bench PUBLIC teems_platform)
+
 teems_sources(sources bindings)
 pybind11_add_module(_core NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE teems_api teems_swarm)
+target_link_libraries(_core PRIVATE teems_api teems_bench teems_swarm)
 # No loop over messages lives in the bindings, and they compile much faster so.
 target_compile_options(_core PRIVATE -O1)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

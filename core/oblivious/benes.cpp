@@ -254,14 +254,14 @@ void record_level(const Machine& machine, const Level& level, unsigned side, con
 
 size_t benes_scratch_bytes(size_t count) {
   const size_t padded = count + kMostPadding;
-  return 2 * Carver::bytes_for<SecretWord>(padded) + Carver::bytes_for<uint32_t>(padded) +
-         Carver::bytes_for<uint8_t>(count);
+  return 2 * BumpAllocator::bytes_for<SecretWord>(padded) +
+         BumpAllocator::bytes_for<uint32_t>(padded) + BumpAllocator::bytes_for<uint8_t>(count);
 }
 
 void set_benes_switches(const Machine& machine, std::span<uint32_t> sources,
                         std::span<SwitchWord> switches, unsigned packed_bits) {
   const size_t padded = sources.size() + kMostPadding;
-  Carver scratch(machine.scratch);
+  BumpAllocator scratch(machine.scratch);
   const Workspace space{scratch.take<SecretWord>(padded), scratch.take<SecretWord>(padded),
                         scratch.take<uint32_t>(padded)};
   const Bytes crossed = scratch.take<uint8_t>(sources.size());

@@ -19,7 +19,7 @@ SecretWord route_key(size_t count, size_t from, SecretWord to, SecretBit matters
 }
 
 void route(const Machine& machine, const Network& network, std::span<SecretWord> keys,
-           Carver& scratch, Rows rows) {
+           BumpAllocator& scratch, Rows rows) {
   SwitchWord* switches = scratch.take<SwitchWord>(network.words()).data();
   move_keys(machine, network, Rule::route, {keys}, switches);
   move_rows(machine, network, switches, rows, Numbering::from_last_row);
@@ -28,8 +28,8 @@ void route(const Machine& machine, const Network& network, std::span<SecretWord>
 }  // namespace
 
 size_t compact_scratch_bytes(size_t count) {
-  return Carver::bytes_for<SecretWord>(count) +
-         Carver::bytes_for<SwitchWord>(Network::butterfly(count).words());
+  return BumpAllocator::bytes_for<SecretWord>(count) +
+         BumpAllocator::bytes_for<SwitchWord>(Network::butterfly(count).words());
 }
 
 SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep) {
@@ -38,12 +38,12 @@ SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep) {
   std::array<SecretWord, kMostPieces + 1> kept_before{};
   spread(*machine.workers, count, grain, [&](size_t begin, size_t end) {
     uint64_t kept = 0;
-    for (size_t i = begin; i < end; i++) kept += (keep[i] + 255U) >> 8U;
+    for (size_t i = begin; i < end; i++) kept += with_carries(keep[i] + 255U) >> 8U;
     kept_before[begin / grain + 1] = kept;
   });
   for (size_t i = 0; i < kMostPieces; i++) kept_before[i + 1] = kept_before[i + 1] + kept_before[i];
 
-  Carver scratch(machine.scratch);
+  BumpAllocator scratch(machine.scratch);
   const auto keys = scratch.take<SecretWord>(count);
   spread(*machine.workers, count, grain, [&, count, keys, keep](size_t begin, size_t end) {
     SecretWord place = kept_before[begin / grain];
@@ -69,7 +69,7 @@ void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) 
       positions[count - 1 - i] = key;
     }
   });
-  Carver scratch(machine.scratch);
+  BumpAllocator scratch(machine.scratch);
   route(machine, Network::butterfly(count), positions, scratch, rows);
 }
 

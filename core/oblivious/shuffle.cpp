@@ -35,11 +35,11 @@ void sort_distinct_draws(const Machine& machine, Random& random, std::span<Secre
 }  // namespace
 
 size_t shuffle_scratch_bytes(size_t count) {
-  return Carver::bytes_for<SecretWord>(count) + tape_bytes(count, 1);
+  return BumpAllocator::bytes_for<SecretWord>(count) + tape_bytes(count, 1);
 }
 
 void shuffle(const Machine& machine, Rows rows, Random& random) {
-  Carver scratch(machine.scratch);
+  BumpAllocator scratch(machine.scratch);
   const auto keys = scratch.take<SecretWord>(rows.count);
   Tape tape{scratch.take<uint8_t>(tape_bytes(rows.count, 1))};
   sort_distinct_draws(machine, random, keys, [&] { sort(machine, {keys}, tape); });

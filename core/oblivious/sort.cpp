@@ -98,8 +98,8 @@ void follow(const Machine& machine, const Tape& tape, Rows rows, Order order) {
 }  // namespace
 
 size_t tape_bytes(size_t count, size_t run) {
-  return Carver::bytes_for<SwitchWord>(sorts_afresh(run) ? Network::sorter(count).words()
-                                                         : MergeTree(count, run).words());
+  return BumpAllocator::bytes_for<SwitchWord>(sorts_afresh(run) ? Network::sorter(count).words()
+                                                                : MergeTree(count, run).words());
 }
 
 void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 1, tape); }
@@ -127,7 +127,7 @@ void rewind(const Machine& machine, const Tape& tape, Rows rows) {
 
 // As words, the bytes go through the key kernels, which set many switches with each instruction.
 void rewind(const Machine& machine, const Tape& tape, Bytes values) {
-  const auto words = Carver(machine.scratch).take<SecretWord>(tape.count);
+  const auto words = BumpAllocator(machine.scratch).take<SecretWord>(tape.count);
   spread(*machine.workers, tape.count, 2 * kLightGrain, [&](size_t begin, size_t end) {
     std::copy(values.data() + begin, values.data() + end, words.data() + begin);
   });

@@ -14,6 +14,8 @@ constexpr unsigned kMediumTile = 18;
 constexpr unsigned kLargeTile = 22;
 constexpr unsigned kCollisionDistance = 16;
 constexpr unsigned kLeastSharedTile = 16;  // Less work than this is not worth a thread.
+// A tile is one task, which cannot be interrupted, and narrow rows cost more than their bytes.
+constexpr unsigned kMostTileBits = 19;
 
 constexpr size_t kLine = 64;
 constexpr size_t kWidestPanelRow = 1024;
@@ -35,7 +37,7 @@ Tiling tiling_for(const Machine& machine, size_t count, size_t width,
   const auto fitting = [&](unsigned bytes_log, unsigned least_bits) {
     return std::max(bytes_log - std::min(bytes_log, index_bits(width)), least_bits);
   };
-  unsigned large = fitting(kLargeTile, 2 * kDigitBits);
+  unsigned large = std::min(fitting(kLargeTile, 2 * kDigitBits), kMostTileBits);
   if (const size_t threads = machine.workers->threads(); threads > 1) {
     large = std::clamp(index_bits(count / (8 * threads)), fitting(kLeastSharedTile, 2 * kDigitBits),
                        large);

@@ -22,9 +22,9 @@ void move_rows(const Machine& machine, const Network& network, const SwitchWord*
                Rows rows, Numbering numbering = Numbering::from_first_row);
 
 // Cuts arrays out of a caller's memory, each aligned to a cache line.
-class Carver {
+class BumpAllocator {
  public:
-  explicit Carver(Bytes memory) : rest_(memory) {}
+  explicit BumpAllocator(Bytes memory) : rest_(memory) {}
 
   template <class T>
   static constexpr size_t bytes_for(size_t count) {

@@ -14,9 +14,9 @@ namespace {
 // how to set it and where each row will land.
 struct Prepared {
   Prepared(size_t count, Bytes memory) {
-    Carver carver(memory);
-    landings = carver.take<uint32_t>(count);
-    switches = carver.take<SwitchWord>(Network::benes(count).words());
+    BumpAllocator allocator(memory);
+    landings = allocator.take<uint32_t>(count);
+    switches = allocator.take<SwitchWord>(Network::benes(count).words());
   }
   std::span<uint32_t> landings;
   std::span<SwitchWord> switches;
@@ -25,22 +25,22 @@ struct Prepared {
 }  // namespace
 
 size_t waksman_scratch_bytes(size_t count) {
-  return Carver::bytes_for<uint32_t>(count) + benes_scratch_bytes(count);
+  return BumpAllocator::bytes_for<uint32_t>(count) + benes_scratch_bytes(count);
 }
 
 size_t Waksman::memory_bytes(size_t count) {
-  return Carver::bytes_for<uint32_t>(count) +
-         Carver::bytes_for<SwitchWord>(Network::benes(count).words());
+  return BumpAllocator::bytes_for<uint32_t>(count) +
+         BumpAllocator::bytes_for<SwitchWord>(Network::benes(count).words());
 }
 
 void Waksman::prepare(const Machine& machine, Random& random) {
   const Prepared prepared(count_, memory_);
-  Carver scratch(machine.scratch);
+  BumpAllocator scratch(machine.scratch);
   const auto sources = scratch.take<uint32_t>(count_);
   const Machine solver{machine.simd, machine.workers,
                        scratch.take<uint8_t>(benes_scratch_bytes(count_))};
 
-  Carver borrowed(solver.scratch);
+  BumpAllocator borrowed(solver.scratch);
   const auto keys = borrowed.take<SecretWord>(count_);
   const auto permutation = borrowed.take<SecretWord>(count_);
   draw_permutation(machine, random, keys, permutation);
@@ -59,7 +59,7 @@ bool Waksman::sort(const Machine& machine, std::span<SecretWord> keys, Rows rows
   move_rows(machine, Network::benes(count_).reversed(), prepared.switches.data(), rows);
 
   // Ties go by the first position. Going by the landing would show where keys repeat.
-  const auto labels = Carver(machine.scratch).take<SecretWord>(count_);
+  const auto labels = BumpAllocator(machine.scratch).take<SecretWord>(count_);
   spread(*machine.workers, count_, 2 * kLightGrain, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) labels[i] = uint64_t{i} << 32U | prepared.landings[i];
   });

@@ -38,6 +38,7 @@ _PAIRS: list[tuple[list[Word], list[Word]]] = [
     (["routines", 20, 85, 1], ["routines", 20, 85, 1]),
     (["routines", 67, 64, 1], ["routines", 67, 64, 1]),
     (["waksman", 9, 1], ["waksman", 9, 1]),
+    (["tables", 7], ["tables", 7]),
 ]
 
 

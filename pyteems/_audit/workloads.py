@@ -41,6 +41,7 @@ KERNELS: list[Word] = [
     *("waksman", 67, 1),
     *("waksman", 1100, 3),
     *("wide-solver", 67),
+    *("tables", 67),
 ]
 
 

@@ -8,21 +8,6 @@ from pyteems import _core, oblivious
 SHAPES = [(0, 8), (1, 8), (3, 1), (63, 7), (65, 64), (1000, 100), (9001, 256)]
 
 
-@pytest.fixture(params=_core.available_simd())
-def simd(request, monkeypatch):
-    monkeypatch.setenv("TEEMS_SIMD", request.param)
-
-
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    return request.param
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)
-
-
 def tables(rng):
     for shape in SHAPES:
         rows = rng.integers(0, 256, shape, dtype=np.uint8)
@@ -80,11 +65,9 @@ def read_only(array):
 
 BAD_CALLS = {
     "must be a numpy array, not list": lambda keys, rows: oblivious.sort(list(keys), rows),
-    "dtype uint64, not int64": lambda keys, rows: oblivious.sort(keys.view(np.int64), rows),
-    "dtype uint64, not >u8": lambda keys, rows: oblivious.sort(keys.view(">u8"), rows),
-    "dtype uint8, not float32": lambda keys, rows: oblivious.shuffle(rows.view(np.float32)),
+    "byte order, not >u8": lambda keys, rows: oblivious.sort(keys.view(">u8"), rows),
     r"shape \(4,\), one for each row": lambda keys, rows: oblivious.sort(keys[:3], rows),
-    r"shape \(n, width\)": lambda keys, rows: oblivious.shuffle(rows.ravel()),
+    r"shape \(n, width\)": lambda keys, rows: oblivious.shuffle(rows[0, 0, ...]),
     "width at least 1": lambda keys, rows: oblivious.shuffle(rows[:, :0]),
     "rows must be C-contiguous": lambda keys, rows: oblivious.shuffle(rows[:, :4]),
     "keys must be C-contiguous": lambda keys, rows: oblivious.sort(keys[::-1], rows),

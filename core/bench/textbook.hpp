@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-namespace teems::platform {
+namespace teems::bench {
 
 // Both take 2^log_rows rows of 256 bytes in huge pages, and return this thread's CPU seconds.
 
@@ -11,4 +11,4 @@ namespace teems::platform {
 double time_textbook_sort(unsigned log_rows);
 double time_copy(unsigned log_rows);
 
-}  // namespace teems::platform
+}  // namespace teems::bench

@@ -1,4 +1,4 @@
-#include "platform/textbook.hpp"
+#include "bench/textbook.hpp"
 
 #include <cstring>
 #include <ctime>
@@ -8,7 +8,7 @@
 #include "platform/cpu.hpp"
 #include "platform/pages.hpp"
 
-namespace teems::platform {
+namespace teems::bench {
 namespace {
 
 constexpr size_t kRowBytes = 256;
@@ -50,7 +50,7 @@ __attribute__((target("avx512f"))) void avx512_layer(Row* rows, size_t half, boo
 
 Layer widest_layer() {
 #ifdef __x86_64__
-  const oblivious::Simd best = available_simd().front();
+  const oblivious::Simd best = platform::available_simd().front();
   if (best == oblivious::Simd::avx512) return avx512_layer;
   if (best == oblivious::Simd::avx2) return avx2_layer;
 #endif
@@ -88,7 +88,7 @@ double cpu_seconds_of(const Work& work) {
 
 double time_textbook_sort(unsigned log_rows) {
   const size_t count = size_t{1} << log_rows;
-  const Pages memory(count * kRowBytes);
+  const platform::Pages memory(count * kRowBytes);
   auto* rows = reinterpret_cast<Row*>(memory.bytes().data());
   std::mt19937_64 keys(count);
   for (size_t i = 0; i < count; i++) rows[i] = {{keys()}};
@@ -102,11 +102,11 @@ double time_textbook_sort(unsigned log_rows) {
 
 double time_copy(unsigned log_rows) {
   const size_t bytes = kRowBytes << log_rows;
-  const Pages source(bytes);
-  const Pages target(bytes);
+  const platform::Pages source(bytes);
+  const platform::Pages target(bytes);
   std::memset(source.bytes().data(), 1, bytes);
   std::memset(target.bytes().data(), 2, bytes);
   return cpu_seconds_of([&] { std::memcpy(target.bytes().data(), source.bytes().data(), bytes); });
 }
 
-}  // namespace teems::platform
+}  // namespace teems::bench
