@@ -204,7 +204,11 @@ class ManualClients:
     def write(self, offset: int, at: int, data: bytes) -> None:
         """Sets part of a client's next bundle, which is otherwise padding."""
     def begin_epoch(self) -> None: ...
+    def set_absent(self, offset: int, absent: bool) -> None:
+        """An absent client's bundle is held back."""
     def mailbox(self, offset: int) -> bytes: ...
+    def mailboxes(self) -> bytes:
+        """Those of all its clients, end to end."""
 
 _Column = tuple[memoryview, oblivious.ColumnType]
 

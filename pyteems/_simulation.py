@@ -1,7 +1,9 @@
 """A whole fleet and its clients in one process, stepped by hand."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from pyteems import _core
@@ -13,6 +15,8 @@ from pyteems._machine import available_memory_bytes, format_bytes
 from pyteems._memory_fleet import Frame, MemoryFleet
 
 _FOR_EVER = 2**48 - 1
+_ID_BYTES = 4
+_Part = tuple[int, int, bytes]  # Client, place in its bundle, bytes.
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Token:
     data: bytes = field(repr=False)
 
 
+@dataclass
+class _Bundle:
+    parts: list[_Part] = field(default_factory=list)
+    id_slots: int = 0
+    token_slots: int = 0
+
+
 class Simulation:
     """The real enclaves and ciphers, with no sockets. Clients are numbered from 0."""
 
@@ -44,8 +55,10 @@ class Simulation:
         _check_memory(params, backend)
         self._params = params
         self._epoch = 0
-        self._queued: list[tuple[int, int, bytes]] = []  # Client, place in its bundle, bytes.
-        self._slots_used: Counter[tuple[int, str]] = Counter()
+        self._queued: dict[int, _Bundle] = {}
+        self._offline: set[int] = set()
+        self._stored: dict[int, list[Message]] = defaultdict(list)
+        self._inboxes: dict[int, list[Message]] = {}
         self._grants: dict[tuple[int, int, int], Token] = {}  # By receiver, slot and phase.
         self._groups: list[_core.ManualClients] = []
         self._stopped = ""
@@ -85,24 +98,59 @@ class Simulation:
         Runs one epoch, in which nothing queued is sent. The token is valid in the next, and then
         in every `token_cycle`-th, unless that phase has no free slot left.
         """
-        receiver, sender = self._client("receiver", receiver), self._client("sender", sender)
-        last = _FOR_EVER
-        if epochs is not None:
-            last = self._epoch + 1 + whole_number("epochs", epochs, 1, 2**47)
-        slot, phase = self._grantable(receiver, sender, last)
-        request = wire.CONTROL.pack(0, sender + 1, slot, phase, self._tag(sender), last)
-        self._run([(receiver, 0, request)])
-        *_, data = wire.NOTICE.unpack_from(self._mailbox(receiver))
-        token = self._grants[receiver, slot, phase] = Token(
-            receiver, sender, slot, phase, last, data
-        )
-        return token
+        return self.grant_many([(receiver, sender)], epochs=epochs)[0]
+
+    def grant_many(
+        self, pairs: Iterable[tuple[int, int]], *, epochs: int | None = None
+    ) -> list[Token]:
+        """As `grant` for each (receiver, sender), with all receivers asking in the same epoch.
+
+        A bundle holds one request, so a receiver that is named k times makes this take k epochs.
+        If one pair cannot be granted, none is.
+        """
+        self._check_running()
+        life = None if epochs is None else whole_number("epochs", epochs, 1, 2**47)
+        asked: Counter[int] = Counter()
+        planned: dict[tuple[int, int, int], Token] = {}
+        by_epoch: dict[int, list[tuple[int, Token]]] = defaultdict(list)
+        for place, (receiver, sender) in enumerate(pairs):
+            receiver, sender = self._client("receiver", receiver), self._client("sender", sender)
+            if receiver in self._offline:
+                raise InputError(f"client {receiver} is offline, and cannot ask for a token")
+            asked[receiver] += 1
+            epoch = self._epoch + asked[receiver]
+            last = _FOR_EVER if life is None else epoch + life
+            slot, phase = self._grantable(receiver, sender, epoch, last, planned)
+            token = planned[receiver, slot, phase] = Token(receiver, sender, slot, phase, last, b"")
+            by_epoch[epoch].append((place, token))
+        granted = {}
+        for wanted in by_epoch.values():
+            self._run([self._request(token) for _, token in wanted])
+            for place, token in wanted:
+                *_, data = wire.NOTICE.unpack_from(self._mailbox(token.receiver))
+                granted[place] = replace(token, data=data)
+                self._grants[token.receiver, token.slot, token.phase] = granted[place]
+        return [granted[place] for place in range(len(granted))]
+
+    def set_online(self, client: int, online: bool) -> None:
+        """From the next epoch on. An offline client sends no bundle, and what it queued waits.
+
+        Mail for it is lost if `backlog` is 0, and otherwise arrives in its first `step` back.
+        """
+        self._check_running()
+        client = self._client("client", client)
+        if online not in (True, False):
+            raise InputError(f"online must be True or False, not {online!r}")
+        offset, home = divmod(client, self._params.servers)
+        self._groups[home].set_absent(offset, not online)
+        (self._offline.discard if online else self._offline.add)(client)
 
     def send(self, sender: int, receiver: int, body: bytes, token: Token | None = None) -> None:
         """Queues a message for the next `step`: with a token on that channel, otherwise by ID.
 
         The enclave alone judges the token, and turns a message with a bad one into padding.
         """
+        self._check_running()
         params = self._params
         sender, receiver = self._client("sender", sender), self._client("receiver", receiver)
         if not isinstance(body, bytes | bytearray | memoryview):
@@ -118,49 +166,57 @@ class Simulation:
         ):
             raise InputError(f"token must be one that grant() returned, not {token!r}")
         channel, limit = ("id", params.id_out) if token is None else ("token", params.token_out)
-        slot = self._slots_used[sender, channel]
+        bundle = self._queued.get(sender) or _Bundle()
+        slot = bundle.id_slots if token is None else bundle.token_slots
         if slot == limit:
             raise InputError(
                 f"client {sender} has no {channel} slot left in this epoch: "
                 f"{channel}_out is {limit}"
             )
-        self._slots_used[sender, channel] += 1
         if token is None:
+            bundle.id_slots += 1
             slot += params.token_out
         else:
-            self._queued.append((sender, wire.CONTROL.size + slot * wire.TOKEN_BYTES, token.data))
+            bundle.token_slots += 1
+            bundle.parts.append((sender, wire.CONTROL.size + slot * wire.TOKEN_BYTES, token.data))
         at = wire.CONTROL.size + params.token_out * wire.TOKEN_BYTES + slot * params.msg_size
         header = wire.MESSAGE.pack(receiver + 1, len(body), self._tag(receiver))
-        self._queued.append((sender, at, header + body))
+        bundle.parts.append((sender, at, header + body))
+        self._queued[sender] = bundle
 
     def step(self) -> None:
-        """Runs one epoch, in which every client sends a bundle."""
-        self._run(self._queued)
-        self._queued = []
-        self._slots_used.clear()
+        """Runs one epoch, in which every client that is online sends a bundle."""
+        self._check_running()
+        sending = [client for client in self._queued if client not in self._offline]
+        self._run([part for client in sending for part in self._queued.pop(client).parts])
+        for client in [each for each in self._stored if each not in self._offline]:
+            self._inboxes[client] = self._stored.pop(client)
+        for client, message in self._delivered():
+            if client not in self._offline:
+                self._inboxes.setdefault(client, []).append(message)
+            elif self._params.backlog:
+                self._stored[client].append(message)
 
     def inbox(self, client: int) -> list[Message]:
-        """What the client received in the last epoch: token messages by slot, then ID messages."""
-        params = self._params
-        mailbox = self._mailbox(self._client("client", client))
-        messages = []
-        for slot in range(params.token_in + params.id_in):
-            at = wire.NOTICE.size + slot * params.msg_size
-            sender, length, _ = wire.MESSAGE.unpack_from(mailbox, at)
-            if sender:
-                body = mailbox[at + wire.MESSAGE.size :][:length]
-                messages.append(
-                    Message(sender - 1, body, "token" if slot < params.token_in else "id")
-                )
-        return messages
+        """What the client received in the last epoch: token messages by slot, then ID messages.
+
+        Mail that waited for it comes first, epoch by epoch.
+        """
+        return list(self._inboxes.get(self._client("client", client), ()))
+
+    def inboxes(self) -> dict[int, list[Message]]:
+        """The `inbox` of each client that received anything in the last epoch."""
+        return {client: list(self._inboxes[client]) for client in sorted(self._inboxes)}
 
     def observed(self) -> list[Frame]:
         """What the network saw in the last epoch: each frame's link, round and size."""
         return list(self._fleet.frames)
 
-    def _run(self, parts: list[tuple[int, int, bytes]]) -> None:
+    def _check_running(self) -> None:
         if self._stopped:
             raise TeemsError(self._stopped)
+
+    def _run(self, parts: list[_Part]) -> None:
         self._stopped = "an epoch of this simulation was interrupted; start a new one"
         for client, at, data in parts:
             offset, home = divmod(client, self._params.servers)
@@ -169,15 +225,46 @@ class Simulation:
             group.begin_epoch()
         self._fleet.run_epoch()
         self._epoch += 1
+        self._inboxes = {}
         self._stopped = ""
 
-    def _grantable(self, receiver: int, sender: int, last_epoch: int) -> tuple[int, int]:
+    def _delivered(self) -> Iterator[tuple[int, Message]]:
+        """The messages in the last epoch's mailboxes, each with its receiver."""
+        params = self._params
+        slots = params.token_in + params.id_in
+        size = wire.NOTICE.size + slots * params.msg_size
+        for home, group in enumerate(self._groups):
+            mailboxes = group.mailboxes()
+            words = memoryview(mailboxes).cast("I")
+            for slot in range(slots):
+                start = wire.NOTICE.size + slot * params.msg_size
+                channel: Literal["id", "token"] = "token" if slot < params.token_in else "id"
+                senders = words[start // _ID_BYTES :: size // _ID_BYTES]
+                for offset in itertools.compress(itertools.count(), senders):
+                    sender, length, _ = wire.MESSAGE.unpack_from(mailboxes, offset * size + start)
+                    at = offset * size + start + wire.MESSAGE.size
+                    message = Message(sender - 1, mailboxes[at : at + length], channel)
+                    yield offset * params.servers + home, message
+
+    def _request(self, token: Token) -> _Part:
+        terms = token.slot, token.phase, self._tag(token.sender), token.last_epoch
+        return token.receiver, 0, wire.CONTROL.pack(0, token.sender + 1, *terms)
+
+    def _grantable(
+        self,
+        receiver: int,
+        sender: int,
+        granted_in: int,
+        last_epoch: int,
+        planned: dict[tuple[int, int, int], Token],
+    ) -> tuple[int, int]:
         """A free slot and phase, the soonest first; failing that, one that the sender holds."""
-        cycle, granted_in = self._params.token_cycle, self._epoch + 1
+        cycle = self._params.token_cycle
         renewable = []
         for epoch in range(granted_in + 1, min(granted_in + cycle, last_epoch) + 1):
             for slot in range(self._params.token_in):
-                held = self._grants.get((receiver, slot, epoch % cycle))
+                place = receiver, slot, epoch % cycle
+                held = planned.get(place) or self._grants.get(place)
                 if held is None or held.last_epoch <= granted_in:
                     return slot, epoch % cycle
                 if held.sender == sender and held.last_epoch <= last_epoch:

@@ -50,6 +50,8 @@ void bind_manual_clients(py::module_& module) {
       .def("write", [](ManualClients& clients, size_t offset, size_t at,
                        py::handle data) { clients.write(offset, at, View(data).bytes()); })
       .def("begin_epoch", [](ManualClients& clients) { clients.group().begin_epoch(); })
+      .def("set_absent", &ManualClients::set_absent)
+      .def("mailboxes", [](ManualClients& clients) { return to_python(clients.mailboxes()); })
       .def("mailbox", [](ManualClients& clients, size_t offset) {
         return to_python(clients.mailbox(offset));
       });

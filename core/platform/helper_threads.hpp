@@ -1,8 +1,12 @@
 // Untrusted: the host threads that answer an enclave's calls for help.
 #pragma once
 
+#include <sys/types.h>
+#include <unistd.h>
+
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -26,20 +30,26 @@ class HelperThreads final : public HelperCalls {
   [[nodiscard]] double hidden_cpu_seconds() const { return hidden_seconds_; }
 
  private:
+  struct Threads {
+    pid_t process = getpid();
+    std::mutex mutex;
+    std::condition_variable wanted;
+    std::condition_variable idle;
+    std::vector<std::thread> helpers;
+  };
+
   void serve();
   void dismiss();
+  void abandon_if_forked();
 
   std::function<void()> help_;
-  std::mutex mutex_;
-  std::condition_variable wanted_;
-  std::condition_variable idle_;
+  std::unique_ptr<Threads> threads_ = std::make_unique<Threads>();
   size_t vacancies_ = 0;
   size_t active_ = 0;
   bool dismissed_ = false;
   size_t tasks_ = 0;
   double job_seconds_ = 0;
   double hidden_seconds_ = 0;
-  std::vector<std::thread> helpers_;
 };
 
 }  // namespace teems::platform

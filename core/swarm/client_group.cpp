@@ -10,9 +10,9 @@
 namespace teems::swarm {
 
 ClientGroup::ClientGroup(const Plan& plan, ConstBytes server_keys, uint32_t home,
-                         const crypto::Block& invitation, Correspondent& correspondent)
+                         const crypto::Block& invitation, ClientBehaviour& behaviour)
     : plan_(&plan),
-      correspondent_(&correspondent),
+      behaviour_(&behaviour),
       clients_(home < plan.params.servers ? clients_on(plan.params, home) : 0),
       request_{Operation::enrol, home, static_cast<uint32_t>(clients_), 0, invitation, {}},
       suite_(crypto::make_suite(platform::chosen_crypto(), platform::cpu_features())),
@@ -116,7 +116,7 @@ void ClientGroup::read_mailboxes(ConstBytes body) {
     }
     const ConstBytes mailbox{plain_.data(), size};
     declassify(mailbox, "a simulated client is no part of the enclave");
-    correspondent_->read_mailbox(next_mailbox_, mailbox);
+    behaviour_->read_mailbox(next_mailbox_, mailbox);
   }
 }
 
@@ -129,7 +129,13 @@ size_t ClientGroup::drain(Bytes out) {
   }
   const size_t size = plan_->bundle_bytes - crypto::kTagBytes;
   while (next_bundle_ < clients_) {
-    const size_t count = std::min(clients_ - next_bundle_, plan_->frame_bundles);
+    const size_t most = std::min(clients_ - next_bundle_, plan_->frame_bundles);
+    size_t count = 0;
+    while (count < most && !behaviour_->absent(next_bundle_ + count)) count++;
+    if (count == 0) {
+      next_bundle_++;
+      continue;
+    }
     const size_t bytes = count * plan_->bundle_bytes;
     if (kBatchOverhead + bytes > out.size() - written) break;
     store(&out[written], frame_header(Kind::bundles, sizeof(BatchHeader) + bytes));
@@ -140,8 +146,7 @@ size_t ClientGroup::drain(Bytes out) {
     const Bytes bundles = out.subspan(written, bytes);
     std::fill(bundles.begin(), bundles.end(), 0);
     for (size_t i = 0; i < count; i++) {
-      correspondent_->write_bundle(next_bundle_ + i,
-                                   bundles.subspan(i * plan_->bundle_bytes, size));
+      behaviour_->write_bundle(next_bundle_ + i, bundles.subspan(i * plan_->bundle_bytes, size));
     }
     for (size_t i = 0; i < count; i++) {
       uint8_t* bundle = &bundles[i * plan_->bundle_bytes];

@@ -14,13 +14,15 @@ class LinkFault : public std::runtime_error {
 };
 
 // What the clients have to say, and what they make of their mail.
-class Correspondent {
+class ClientBehaviour {
  public:
-  Correspondent() = default;
-  Correspondent(const Correspondent&) = delete;
-  Correspondent& operator=(const Correspondent&) = delete;
-  virtual ~Correspondent() = default;
+  ClientBehaviour() = default;
+  ClientBehaviour(const ClientBehaviour&) = delete;
+  ClientBehaviour& operator=(const ClientBehaviour&) = delete;
+  virtual ~ClientBehaviour() = default;
 
+  // An absent client sends no bundle.
+  [[nodiscard]] virtual bool absent(size_t /*offset*/) const { return false; }
   // `bundle` comes zeroed, which is padding.
   virtual void write_bundle(size_t offset, Bytes bundle) = 0;
   virtual void read_mailbox(size_t offset, ConstBytes mailbox) = 0;
@@ -30,7 +32,7 @@ class Correspondent {
 class ClientGroup {
  public:
   ClientGroup(const Plan& plan, ConstBytes server_keys, uint32_t home,
-              const crypto::Block& invitation, Correspondent& correspondent);
+              const crypto::Block& invitation, ClientBehaviour& behaviour);
 
   size_t feed(ConstBytes in);
   size_t drain(Bytes out);
@@ -48,7 +50,7 @@ class ClientGroup {
   void read_mailboxes(ConstBytes body);
 
   const Plan* plan_;
-  Correspondent* correspondent_;
+  ClientBehaviour* behaviour_;
   size_t clients_;
   Request request_;
   std::unique_ptr<crypto::Suite> suite_;

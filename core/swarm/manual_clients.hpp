@@ -7,14 +7,15 @@
 
 namespace teems::swarm {
 
-class ManualClients final : public Correspondent {
+class ManualClients final : public ClientBehaviour {
  public:
   ManualClients(const Params& params, ConstBytes server_keys, uint32_t home,
                 const crypto::Block& invitation)
       : plan_(make_plan(params)),
         group_(plan_, server_keys, home, invitation, *this),
         bundles_(group_.clients() * bundle_bytes()),
-        mailboxes_(group_.clients() * mailbox_bytes()) {}
+        mailboxes_(group_.clients() * mailbox_bytes()),
+        absent_(group_.clients()) {}
 
   ClientGroup& group() { return group_; }
 
@@ -31,10 +32,15 @@ class ManualClients final : public Correspondent {
     return {&mailboxes_[offset * mailbox_bytes()], mailbox_bytes()};
   }
 
+  [[nodiscard]] ConstBytes mailboxes() const { return mailboxes_; }
+
+  void set_absent(size_t offset, bool is_absent) { absent_.at(offset) = is_absent; }
+
  private:
   [[nodiscard]] size_t bundle_bytes() const { return plan_.bundle_bytes - crypto::kTagBytes; }
   [[nodiscard]] size_t mailbox_bytes() const { return plan_.mailbox_bytes - crypto::kTagBytes; }
 
+  [[nodiscard]] bool absent(size_t offset) const override { return absent_[offset]; }
   void write_bundle(size_t offset, Bytes bundle) override {
     std::swap_ranges(bundle.begin(), bundle.end(), &bundles_[offset * bundle_bytes()]);
   }
@@ -46,6 +52,7 @@ class ManualClients final : public Correspondent {
   ClientGroup group_;
   std::vector<uint8_t> bundles_;
   std::vector<uint8_t> mailboxes_;
+  std::vector<bool> absent_;
 };
 
 }  // namespace teems::swarm

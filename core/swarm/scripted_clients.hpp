@@ -15,7 +15,7 @@ struct DeliveryCounts {
   uint64_t wrong = 0;
 };
 
-class ScriptedClients final : public Correspondent {
+class ScriptedClients final : public ClientBehaviour {
  public:
   ScriptedClients(Script& script, uint32_t home);
 
