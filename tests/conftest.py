@@ -1,4 +1,5 @@
 import signal
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -30,3 +31,11 @@ def make_fleet(tmp_path):
 @pytest.fixture
 def fleet(make_fleet):
     return make_fleet()
+
+
+@pytest.fixture(scope="session")
+def latin_1(tmp_path_factory):
+    """The environment of a user whose locale is ISO-8859-1."""
+    folder, name = tmp_path_factory.mktemp("locales"), "en_US.ISO-8859-1"
+    subprocess.run(["localedef", "-i", "en_US", "-f", "ISO-8859-1", folder / name], check=True)
+    return {"LOCPATH": str(folder), "LC_ALL": name, "PYTHONUTF8": "0", "PYTHONIOENCODING": ""}

@@ -1,10 +1,14 @@
 """The `teems` command."""
 
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 from pyteems import __version__
+from pyteems._cli._streams import OutputError, guard_standard_streams
 from pyteems._cli._warnings import showing_warnings
 from pyteems._errors import TeemsError
 
@@ -30,6 +34,7 @@ _COMMANDS = {
     "user": ("user", "Send and receive messages."),
 }
 _INTERRUPTED = 130
+_BROKEN_PIPE = 141
 
 
 class _LazyGroup(click.Group):
@@ -45,6 +50,17 @@ class _LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        guard_standard_streams()
+        # Commands only save figures, and matplotlib fails to load if this names what is absent.
+        os.environ.pop("MPLBACKEND", None)
+        try:
+            return super().main(*args, **kwargs)
+        except OutputError as error:
+            if error.reader_left:  # As after `| head`, which needs no comment.
+                sys.exit(_BROKEN_PIPE)
+            sys.exit(f"error: {error}")
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -11,9 +11,12 @@ from typing import Any
 
 import click
 
+from pyteems._cli._text_arguments import TextCommand, text_or_input
 from pyteems._client import wording
 from pyteems._client.client import Client
+from pyteems._client.envelope import MAX_TEXT_BYTES
 from pyteems._client.records import Letter
+from pyteems._client.terminal import prepare_terminal
 
 _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -42,7 +45,7 @@ def _subcommand(function: Callable[..., Any]) -> click.Command:
         show_envvar=True,
         help="The user's folder.",
     )
-    return command.command()(home_option(function))
+    return command.command(cls=TextCommand)(home_option(function))
 
 
 def _warn_if_unattested(client: Client) -> None:
@@ -116,14 +119,20 @@ def unblock(home: Path, name: str) -> None:
 @click.argument("text", required=False)
 @click.option("--file", type=_FILE, help="Send this file, of up to 1 MiB, instead of a text.")
 def send(home: Path, name: str, text: str | None, file: Path | None) -> None:
-    """Queue a text or a file, for sync or chat to send."""
+    """Queue a text or a file, for sync or chat to send.
+
+    Without TEXT, the text is read from a pipe or a file on standard input. Put -- before a text
+    that could be an option.
+    """
     with Client(home) as client:
+        if file is None:
+            text = text_or_input(text, MAX_TEXT_BYTES)
         if text is not None and file is None:
             client.send(name, text)
         elif text is None and file is not None:
             client.send_file(name, file)
         else:
-            raise click.UsageError("Give either TEXT or --file.")
+            raise click.UsageError("Give TEXT, or pipe it in, or give --file.")
 
 
 @_subcommand
@@ -200,7 +209,10 @@ def contacts(home: Path, as_json: bool) -> None:
 @_subcommand
 def chat(home: Path) -> None:
     """Chat live in the terminal."""
-    from pyteems._client.chat import Chat  # Textual is slow to import.
-
     with Client(home) as client:
-        asyncio.run(Chat(client, home.absolute()).run_online())
+        prepare_terminal()
+        from pyteems._client.chat import Chat
+
+        app = Chat(client, home.absolute())
+        asyncio.run(app.run_online())
+    raise SystemExit(app.return_code)

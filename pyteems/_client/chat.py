@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import re
+import signal
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import ClassVar
@@ -9,14 +12,18 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import Footer, Input, OptionList, Static
+from textual.containers import Horizontal, Vertical
+from textual.css.query import NoMatches
+from textual.widgets import Footer, OptionList, Static
 
 from pyteems._client import wording
+from pyteems._client.address import Address
 from pyteems._client.background import online_in_background
 from pyteems._client.client import Client
-from pyteems._client.records import Contact, Letter
+from pyteems._client.composer import Composer
+from pyteems._client.records import Contact
 from pyteems._client.safe_text import printable
+from pyteems._client.scrollback import Scrollback
 from pyteems._errors import InputError, TeemsError
 
 _REFRESH_SECONDS = 0.25
@@ -27,8 +34,10 @@ _COMMANDS = """\
 /block, /unblock    the selected contact or request
 /address            copy your address
 /quit
-//text              send a text that starts with /"""
-_STATE_STYLES = {"queued": "yellow", "committed": "cyan", "delivered": "green"}
+//text              send a text that starts with /
+Ctrl+J              start a new line"""
+# A name may have spaces, and so may a pasted address.
+_NAME_AND_ADDRESS = re.compile(r"(.*?)\s+((?:[^\w\s]|_)*teems\d.*|\S*)", re.DOTALL | re.IGNORECASE)
 
 
 class Chat(App[None]):
@@ -42,12 +51,10 @@ class Chat(App[None]):
     Input, Input:focus { border: round $accent; background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "select(-1)", "Previous", priority=True),
-        Binding("down", "select(1)", "Next contact", priority=True),
         Binding("pageup", "page(-1)", "Older", priority=True),
         Binding("pagedown", "page(1)", "Newer", priority=True),
         Binding("f1", "help", "Commands"),
-        Binding("ctrl+q", "quit", "Quit", priority=True),
+        Binding("ctrl+q", "quit", "Quit"),
     ]
 
     def __init__(self, client: Client, home: Path) -> None:
@@ -56,6 +63,7 @@ class Chat(App[None]):
         self._home = home
         self._contacts: list[Contact] = []
         self._selected = ""  # An address, since the list can change under the cursor.
+        self._drafts: dict[str, str] = {}  # By address, except the one in the composer.
         self._unread: Counter[str] = Counter()
         names = [contact.name for contact in client.contacts() if contact.name]
         latest = [letter.id for name in names for letter in client.history(name, last=1)]
@@ -63,17 +71,14 @@ class Chat(App[None]):
         self._first_epoch = self._epoch = client.epoch
         self._note = ""
         self._shown_contacts: list[Text] = []
-        self._shown_page = Text()
-        self._shown_address: str | None = None
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")
         with Horizontal():
             yield OptionList(id="contacts")
             with Vertical():
-                with VerticalScroll(id="scroll", can_focus=False):
-                    yield Static(id="page")
-                yield Input(placeholder="Write a message, or /help")
+                yield Scrollback(id="scroll")
+                yield Composer(self._submit)
         yield Footer()
 
     def on_mount(self) -> None:
@@ -85,6 +90,8 @@ class Chat(App[None]):
     async def run_online(self, *, headless: bool = False) -> None:
         async with online_in_background(self._home) as notes:
             following = asyncio.create_task(self._follow(notes))
+            # So that the terminal is left as it was found.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
             try:
                 await self.run_async(headless=headless)
             finally:
@@ -92,48 +99,60 @@ class Chat(App[None]):
 
     async def _follow(self, notes: asyncio.StreamReader) -> None:
         async for line in notes:
-            self._note = printable(line.decode(errors="replace").strip())
+            self._note = printable(line.decode(sys.getfilesystemencoding(), "replace").strip())
 
     # What the user does
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._selected = self._contacts[event.option_index].address
+        self._select(self._contacts[event.option_index].address)
         self._redraw()
 
     def action_select(self, step: int) -> None:
         if current := self._current():
             place = (self._contacts.index(current) + step) % len(self._contacts)
-            self._selected = self._contacts[place].address
+            self._select(self._contacts[place].address)
             self._redraw()
 
     def action_page(self, step: int) -> None:
-        scroll = self.query_one(VerticalScroll)
-        scroll.scroll_relative(y=step * scroll.size.height, animate=False)
+        self.query_one(Scrollback).turn_page(step)
+        self._redraw()
 
     def action_help(self) -> None:
         self.notify(_COMMANDS, title="Commands", timeout=15, markup=False)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        line = event.value
+    def _select(self, address: str) -> None:
+        """A draft stays with the contact that it was written to."""
+        if self._selected:
+            composer = self.query_one(Composer)
+            self._drafts[self._selected] = composer.value
+            composer.value = self._drafts.pop(address, "")
+            composer.action_end()
+        self._selected = address
+        self.query_one(Scrollback).restart()
+
+    def _submit(self) -> None:
+        composer = self.query_one(Composer)
+        line, composer.value = composer.value, ""
         try:
             if line.startswith("/") and not line.startswith("//"):
-                command, _, argument = line.partition(" ")
+                command, _, argument = line.strip().partition(" ")
                 self._obey(command, argument.strip())
             elif line.strip():
-                self._client.send(self._current_name(), line.removeprefix("/"))
+                self._client.send(self._current_name(), line.removeprefix("/").rstrip("\n"))
         except TeemsError as error:
+            composer.value = line
+            composer.action_end()
             self.notify(printable(str(error)), severity="error", markup=False)
-            return
-        event.input.clear()
         self._redraw()
 
     def _obey(self, command: str, argument: str) -> None:
         current = self._current()
         match command:
             case "/add":
-                name, _, address = argument.rpartition(" ")
-                self._client.add(name, address)
-                self._selected = address.lower()
+                if not (parts := _NAME_AND_ADDRESS.fullmatch(argument)):
+                    raise InputError("write /add NAME ADDRESS")
+                self._client.add(parts[1], parts[2])
+                self._select(str(Address.parse(parts[2])))
             case "/accept" if current is not None and current.name is None:
                 self._client.add(argument, current.address)
             case "/block" if current is not None:
@@ -143,9 +162,7 @@ class Chat(App[None]):
             case "/unblock":
                 self._client.unblock(argument or self._current_name())
             case "/file":
-                # Path.expanduser raises for a name like ~notes.txt.
-                path = os.path.expanduser(argument)  # noqa: PTH111
-                self._client.send_file(self._current_name(), path)
+                self._client.send_file(self._current_name(), _typed_path(argument))
             case "/address":
                 self.copy_to_clipboard(self._client.address)
                 self.notify(self._client.address, title="Your address", timeout=15)
@@ -169,9 +186,17 @@ class Chat(App[None]):
     # What the user sees
 
     def _redraw(self) -> None:
+        try:
+            self._draw()
+        except NoMatches:  # The timer outlives the widgets.
+            return
+        except TeemsError as error:  # Such as a full disk. Ending here would lose the drafts.
+            self.query_one("#status", Static).update(Text(printable(str(error)), "red"))
+
+    def _draw(self) -> None:
         self._contacts = self._client.contacts()
         if self._contacts and self._current() is None:
-            self._selected = self._contacts[0].address
+            self._select(self._contacts[0].address)
         current = self._current()
         for letter in self._client.inbox(after=self._newest):
             self._newest = letter.id
@@ -205,35 +230,28 @@ class Chat(App[None]):
             label.append(f" {contact.state}", "italic")
         if unread := self._unread[contact.name or ""]:
             label.append(f" ({unread})", "bold yellow")
+        if self._drafts.get(contact.address):
+            label.append(" draft", "dim")
         return label
 
     def _draw_page(self, current: Contact | None) -> None:
+        scroll = self.query_one(Scrollback)
+        scroll.border_title = Text(current.name or "Request") if current else None
         if current is None:
-            page = Text(f"Your address is\n{self._client.address}\n\n{_COMMANDS}")
-        elif current.name is None:
-            page = Text(
+            scroll.show_text(f"Your address is\n{self._client.address}\n\n{_COMMANDS}")
+        elif (name := current.name) is None:
+            scroll.show_text(
                 f"{current.address}\n\nIf you know whose address this is, /accept NAME makes them "
                 "a contact. Until then they cannot tell that you saw their request."
             )
         else:
-            page = Text("\n").join(map(_line, self._client.history(current.name)))
-        scroll = self.query_one(VerticalScroll)
-        scroll.border_title = Text(current.name or "Request") if current else None
-        if page != self._shown_page:
-            self._shown_page = page
-            self.query_one("#page", Static).update(page)
-        if self._selected != self._shown_address:
-            self._shown_address = self._selected
-            scroll.anchor()  # Follows new letters, except while the user has scrolled back.
+            scroll.show_letters(lambda count: self._client.history(name, last=count))
 
 
-def _line(letter: Letter) -> Text:
-    received = letter.state == "received"
-    line = Text.assemble(
-        (f"{letter.time.astimezone():%H:%M} ", "dim"),
-        (f"{letter.contact} ", "bold magenta") if received else ("you ", "bold blue"),
-        wording.content(letter),
-    )
-    if not received:
-        line.append(f"  {letter.state}", f"italic {_STATE_STYLES[letter.state]}")
-    return line
+def _typed_path(text: str) -> str:
+    """A terminal quotes the path of a file that is dropped on it."""
+    if text[:1] in "'\"" and text[:1] == text[-1:]:
+        text = text[1:-1]
+    if not text or "\0" in text:
+        raise InputError("write /file PATH")
+    return os.path.expanduser(text)  # noqa: PTH111 - Path's raises for a name like ~notes.txt.

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pyteems._client.address import FLEET_BYTES, Address
 from pyteems._client.continuity import Continuity, Stamp
 from pyteems._client.envelope import Envelope
+from pyteems._client.safe_text import path_in
 from pyteems._client.spool import Spool
 from pyteems._client.store import Store
 from pyteems._errors import InputError, TeemsError
@@ -63,7 +64,7 @@ class Home:
 
     def download_path(self, conversation: int, uid: bytes, file_name: str) -> Path:
         """Each file has its own folder, so it keeps its name and replaces no other."""
-        return self.folder / _DOWNLOADS / f"{conversation}-{uid.hex()}" / file_name
+        return path_in(self.folder / _DOWNLOADS / f"{conversation}-{uid.hex()}", file_name)
 
     def save_download(self, conversation: int, envelope: Envelope) -> None:
         path = self.download_path(conversation, envelope.uid, envelope.file_name)

@@ -1,12 +1,20 @@
 """Keeps what others wrote from acting on the terminal or the file system."""
 
+import os
 import re
+import sys
+from pathlib import Path
+from urllib.parse import quote
 
 # Controls, line separators, surrogates, and the marks that reorder what follows them.
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
 )
 _MAX_NAME_BYTES = 200
+
+
+def is_control(character: str) -> bool:
+    return _UNSAFE.match(character) is not None
 
 
 def printable(text: str) -> str:
@@ -25,3 +33,20 @@ def safe_file_name(name: str) -> str:
     last = re.split(r"[/\\]", name)[-1]
     cleaned = _UNSAFE.sub("_", last).encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
     return cleaned.lstrip(".- ") or "file"
+
+
+def path_in(folder: Path, name: str) -> Path:
+    """Where the file with this safe name lies, or will lie, in a folder of its own.
+
+    Characters that the locale lacks are spelled as in a URL. The file may have been saved under
+    another locale, so one that is there already counts.
+    """
+    if name.isascii():
+        return folder / name
+    if saved := next(folder.glob("[!.]*"), None):
+        return saved
+    encoding = sys.getfilesystemencoding()
+    spelled = "".join(c if c.encode(encoding, "ignore") else quote(c) for c in name)
+    while len(os.fsencode(spelled)) > _MAX_NAME_BYTES:
+        spelled = spelled[1:]
+    return folder / safe_file_name(spelled)

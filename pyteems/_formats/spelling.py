@@ -2,12 +2,14 @@
 
 import base64
 import re
+import unicodedata
 import zlib
 
 from pyteems._errors import InputError
 
 _VERSION = "1"
 _CHECK_BYTES = 4
+_GAP = r"[\W_]*"  # Line breaks, a mail's quoting, hyphens and invisible characters.
 
 
 def spell(prefix: str, data: bytes) -> str:
@@ -16,20 +18,36 @@ def spell(prefix: str, data: bytes) -> str:
 
 
 def unspell(prefix: str, text: str, size: int, what: str) -> bytes:
-    """Reverses `spell`, whatever letter case and line breaks the string picked up on its way."""
-    text = "".join(text.split()).strip("\ufeff\"'<>").lower()
-    if re.match(prefix + "[2-9]", text):
-        raise InputError(f"this {what} is from a newer version of pyteems; upgrade to use it")
+    """Reverses `spell`, whatever a chat or a mail put around the string and into it.
+
+    The checksum, not the surroundings, says whether it is whole.
+    """
+    text = unicodedata.normalize("NFKC", text).lower()
+    start, length = prefix + _VERSION, len(spell(prefix, bytes(size)))
+    spread = _GAP.join(start) + rf"(?:{_GAP}[a-z2-7]){{{length - len(start)}}}(?![a-z0-9])"
+    candidates = {re.sub(_GAP, "", each) for each in re.findall(f"(?=({spread}))", text)}
+    found = []
+    for candidate in candidates:
+        digits = candidate.removeprefix(start).upper()
+        data = base64.b32decode(digits + "=" * (-len(digits) % 8))[:size]
+        if spell(prefix, data) == candidate:
+            found.append(data)
+    if len(found) > 1:
+        raise InputError(f"this text holds more than one {what}; give just one")
+    if not found:
+        raise InputError(_fault(prefix, re.sub(_GAP, "", text), length, what))
+    return found[0]
+
+
+def _fault(prefix: str, letters: str, length: int, what: str) -> str:
     start = prefix + _VERSION
-    if not text.startswith(start):
-        raise InputError(f"this is not an {what}: those start with {start!r}")
-    length = len(spell(prefix, bytes(size)))
-    if len(text) != length:
-        raise InputError(f"mistyped {what}: it has {len(text)} characters instead of {length}")
-    digits = text.removeprefix(start)
+    _, started, digits = letters.partition(start)
+    if not started and re.search(prefix + "[2-9]", letters):
+        return f"this {what} is from a newer version of pyteems; upgrade to use it"
+    if not started:
+        return f"this is not an {what}: those start with {start!r}"
+    if len(start + digits) != length:
+        return f"mistyped {what}: it has {len(start + digits)} characters instead of {length}"
     if stray := re.search("[^a-z2-7]", digits):
-        raise InputError(f"mistyped {what}: it cannot contain {stray.group()!r}")
-    data = base64.b32decode(digits.upper() + "=" * (-len(digits) % 8))[:size]
-    if spell(prefix, data) != text:
-        raise InputError(f"mistyped {what}: its checksum does not match")
-    return data
+        return f"mistyped {what}: it cannot contain {stray.group()!r}"
+    return f"mistyped {what}: its checksum does not match"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from served import ENVIRONMENT, TEEMS, Served, start, stop, syncing, wait_for
+from textual import events
 from textual.widgets import Input
 
 from pyteems import Client, TeemsError
@@ -89,7 +90,8 @@ def test_a_program_answers_the_chat(tmp_path):
                 group.create_task(app.run_online(headless=True))
                 while not (app.is_running and app.query(Input) and app.focused):
                     await asyncio.sleep(0.05)
-                app.post_message(Input.Submitted(app.query_one(Input), "ping"))
+                app.post_message(events.Paste("ping"))
+                app.post_message(events.Key("enter", None))
                 while "bot PING" not in str(app.query_one("#page").content):
                     await asyncio.sleep(0.05)
                 app.exit()
@@ -98,6 +100,27 @@ def test_a_program_answers_the_chat(tmp_path):
 
     with Served(tmp_path / "fleet", servers=2, clients=2, epoch_ms=50) as fleet:
         asyncio.run(talk(fleet))
+
+
+def test_the_documented_bot_answers_each_letter_once_across_starts(tmp_path):
+    manual = (README.parent / "docs" / "messenger.md").read_text("utf-8")
+    program = [sys.executable, "-c", re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]]
+    with (
+        Served(tmp_path / "fleet", servers=1, clients=2, epoch_ms=30) as fleet,
+        asyncio.run(create(fleet, tmp_path / "me")) as me,
+        asyncio.run(create(fleet, tmp_path / "bot")) as bot,
+        syncing(tmp_path / "me"),
+    ):
+        me.add("bot", bot.address)
+        bot.add("me", me.address)
+        for text in ("one", "two"):
+            me.send("bot", text)
+            running = subprocess.Popen(program, cwd=tmp_path, env=ENVIRONMENT)
+            try:
+                wait_for(lambda text=text: text in [each.text for each in me.inbox()], "the echo")
+            finally:
+                stop(running)
+        assert [letter.text for letter in bot.outbox()] == ["one", "two"]
 
 
 def test_an_invitation_enrols_once_even_if_the_confirmation_is_missed(tmp_path):
