@@ -190,12 +190,7 @@ class Simulation:
         sending = [client for client in self._queued if client not in self._offline]
         self._run([part for client in sending for part in self._queued.pop(client).parts])
         for client in [each for each in self._stored if each not in self._offline]:
-            self._inboxes[client] = self._stored.pop(client)
-        for client, message in self._delivered():
-            if client not in self._offline:
-                self._inboxes.setdefault(client, []).append(message)
-            elif self._params.backlog:
-                self._stored[client].append(message)
+            self._inboxes[client] = self._stored.pop(client) + self._inboxes.get(client, [])
 
     def inbox(self, client: int) -> list[Message]:
         """What the client received in the last epoch: token messages by slot, then ID messages.
@@ -226,6 +221,11 @@ class Simulation:
         self._fleet.run_epoch()
         self._epoch += 1
         self._inboxes = {}
+        for client, message in self._delivered():
+            if client not in self._offline:
+                self._inboxes.setdefault(client, []).append(message)
+            elif self._params.backlog:
+                self._stored[client].append(message)
         self._stopped = ""
 
     def _delivered(self) -> Iterator[tuple[int, Message]]:
