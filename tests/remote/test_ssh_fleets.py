@@ -139,6 +139,32 @@ def test_a_service_keeps_its_stores_on_the_hosts_and_reopens_them(testbed):
     nothing_runs(*testbed.hosts.values())
 
 
+def test_a_service_moves_to_another_host_and_its_user_follows(testbed):
+    serve = ("serve", "--dir", "moving", "--clients", 4, "--epoch-ms", 50)
+    user = ("--home", "mover", "--manifest", "moving/manifest.toml")
+    entered, controller = testbed.start_teems(*serve, "--hosts", "a")
+    assert any("Serving" in line for line in entered.stderr)
+    testbed.teems("user", "create", *user, "--insecure-no-attestation")
+    controller.terminate()
+    entered.communicate()
+
+    old, new = (testbed.hosts[name].home / ".pyteems/fleets" for name in "ab")
+    shutil.rmtree(new, ignore_errors=True)
+    old.rename(new)
+    entered, controller = testbed.start_teems(*serve, "--hosts", "b")
+    assert any("have moved" in line for line in entered.stderr)
+    testbed.teems("user", "sync", *user, "--epochs", 1)
+    controller.terminate()
+    assert entered.communicate()[1].endswith("Stopped.\n")
+
+
+def test_an_emulated_delay_adds_to_a_real_network(testbed):
+    done = testbed.teems("run", *SMALL, "--hosts", "a,b", "--rtt-ms", 40, "--json")
+    result = json.loads(done.stdout)
+    assert (result["network"], result["delivered"]) == ("emulated", 600)
+    assert result["epoch_max"] >= result["rounds"] * 0.019
+
+
 def test_ctrl_c_stops_every_host(testbed):
     entered, controller = start_measuring(testbed, *ENDLESS, "--hosts", "a,b,c")
     controller.send_signal(signal.SIGINT)
