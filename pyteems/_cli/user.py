@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,21 @@ from pyteems._cli._text_arguments import TextCommand, text_or_input
 from pyteems._client import wording
 from pyteems._client.client import Client
 from pyteems._client.envelope import MAX_TEXT_BYTES
-from pyteems._client.records import Letter
+from pyteems._client.records import Letter, Notice
+from pyteems._client.safe_text import printable
 from pyteems._client.terminal import prepare_terminal
+from pyteems._formats.sizes import parse_size
 
 _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 _after_option = click.option(
-    "--after", type=click.IntRange(0, 2**62), default=0, metavar="ID", help="Only later letters."
+    "--after", type=click.IntRange(0, 2**62), default=0, metavar="ID", help="Only later ones."
+)
+_rollback_option = click.option(
+    "--accept-rollback",
+    is_flag=True,
+    help="Follow a fleet that was rolled back, once. Only if you believe its operator's reason.",
 )
 
 
@@ -116,6 +123,20 @@ def unblock(home: Path, name: str) -> None:
 
 @_subcommand
 @click.argument("name")
+@click.argument("size", required=False)
+def quota(home: Path, name: str, size: str | None) -> None:
+    """Show or set the room for a contact's letters and files.
+
+    A SIZE is like 500MB or 1GiB. Letters that do not fit wait with the contact.
+    """
+    with Client(home) as client:
+        if size is not None:
+            client.set_quota(name, parse_size(size))
+        click.echo(wording.quota(*client.quota(name)))
+
+
+@_subcommand
+@click.argument("name")
 @click.argument("text", required=False)
 @click.option("--file", type=_FILE, help="Send this file, of up to 1 MiB, instead of a text.")
 def send(home: Path, name: str, text: str | None, file: Path | None) -> None:
@@ -144,11 +165,21 @@ def send(home: Path, name: str, text: str | None, file: Path | None) -> None:
     help="Fail if no epoch ends for this long.  [default: 60 with --epochs, else never]",
 )
 @click.option("--manifest", type=_FILE, help="First take the servers' new addresses from this.")
-def sync(home: Path, epochs: int | None, timeout: float | None, manifest: Path | None) -> None:
+@_rollback_option
+def sync(
+    home: Path,
+    epochs: int | None,
+    timeout: float | None,
+    manifest: Path | None,
+    accept_rollback: bool,
+) -> None:
     """Stay online for some epochs, or until stopped."""
+    timeout = timeout or (epochs and 60)
 
     async def until_stopped(client: Client) -> None:
-        task = asyncio.create_task(client.sync(epochs, timeout=timeout or (epochs and 60)))
+        task = asyncio.create_task(
+            client.sync(epochs, timeout=timeout, accept_rollback=accept_rollback)
+        )
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
         with contextlib.suppress(asyncio.CancelledError):
@@ -163,24 +194,49 @@ def sync(home: Path, epochs: int | None, timeout: float | None, manifest: Path |
         asyncio.run(until_stopped(client))
 
 
-def _show(letters: list[Letter], as_json: bool) -> None:
+def _line(entry: Letter | Notice) -> str:
+    if isinstance(entry, Notice):
+        who, what = "notice", printable(entry.text)
+    else:
+        who, what = entry.contact, wording.content(entry)
+        if entry.state != "received":
+            who = f"{entry.state:9}  to {who}"
+    return f"{entry.time.astimezone():%Y-%m-%d %H:%M}  {who}: {what}"
+
+
+def _show(letters: list[Letter], as_json: bool, notices: Sequence[Notice] = ()) -> None:
     if as_json:
         click.echo(json.dumps([wording.as_json(letter) for letter in letters], indent=2))
         return
-    for letter in letters:
-        who = letter.contact
-        if letter.state != "received":
-            who = f"{letter.state:9}  to {who}"
-        click.echo(f"{letter.time.astimezone():%Y-%m-%d %H:%M}  {who}: {wording.content(letter)}")
+    for entry in wording.interleaved(letters, notices):
+        click.echo(_line(entry), err=isinstance(entry, Notice))
 
 
 @_subcommand
 @_json_option
 @_after_option
 def inbox(home: Path, as_json: bool, after: int) -> None:
-    """Show what has arrived, oldest first."""
+    """Show what has arrived, oldest first. Notices go to standard error."""
     with Client(home) as client:
-        _show(client.inbox(after=after), as_json)
+        letters, notices = client.inbox(after=after - 1), client.notices()
+    if letters and letters[0].id == after:
+        seen = letters.pop(0)
+        notices = [notice for notice in notices if notice.time >= seen.time]
+    _show(letters, as_json, notices)
+
+
+@_subcommand
+@_json_option
+@_after_option
+def notices(home: Path, as_json: bool, after: int) -> None:
+    """Show changed keys, lost mail, full quotas and the like."""
+    with Client(home) as client:
+        kept = client.notices(after=after)
+    if as_json:
+        click.echo(json.dumps([wording.notice_as_json(notice) for notice in kept], indent=2))
+        return
+    for notice in kept:
+        click.echo(_line(notice))
 
 
 @_subcommand
@@ -207,12 +263,13 @@ def contacts(home: Path, as_json: bool) -> None:
 
 
 @_subcommand
-def chat(home: Path) -> None:
+@_rollback_option
+def chat(home: Path, accept_rollback: bool) -> None:
     """Chat live in the terminal."""
     with Client(home) as client:
         prepare_terminal()
         from pyteems._client.chat import Chat
 
         app = Chat(client, home.absolute())
-        asyncio.run(app.run_online())
+        asyncio.run(app.run_online(accept_rollback=accept_rollback))
     raise SystemExit(app.return_code)

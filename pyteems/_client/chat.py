@@ -25,6 +25,7 @@ from pyteems._client.records import Contact
 from pyteems._client.safe_text import printable
 from pyteems._client.scrollback import Scrollback
 from pyteems._errors import InputError, TeemsError
+from pyteems._formats.sizes import parse_size
 
 _REFRESH_SECONDS = 0.25
 _COMMANDS = """\
@@ -32,6 +33,7 @@ _COMMANDS = """\
 /accept NAME        accept the selected request
 /file PATH          send a file
 /block, /unblock    the selected contact or request
+/quota [SIZE]       show or set the room for their letters
 /address            copy your address
 /quit
 //text              send a text that starts with /
@@ -70,6 +72,9 @@ class Chat(App[None]):
         self._newest = max(latest, default=0)
         self._first_epoch = self._epoch = client.epoch
         self._note = ""
+        self._is_offline = False  # For good, as after a rollback.
+        self._notices = client.notices()
+        self._shown_status = Text()
         self._shown_contacts: list[Text] = []
 
     def compose(self) -> ComposeResult:
@@ -87,8 +92,8 @@ class Chat(App[None]):
         self._redraw()
         self.set_interval(_REFRESH_SECONDS, self._redraw)
 
-    async def run_online(self, *, headless: bool = False) -> None:
-        async with online_in_background(self._home) as notes:
+    async def run_online(self, *, headless: bool = False, accept_rollback: bool = False) -> None:
+        async with online_in_background(self._home, accept_rollback=accept_rollback) as notes:
             following = asyncio.create_task(self._follow(notes))
             # So that the terminal is left as it was found.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
@@ -100,6 +105,7 @@ class Chat(App[None]):
     async def _follow(self, notes: asyncio.StreamReader) -> None:
         async for line in notes:
             self._note = printable(line.decode(sys.getfilesystemencoding(), "replace").strip())
+        self._is_offline = True
 
     # What the user does
 
@@ -163,6 +169,10 @@ class Chat(App[None]):
                 self._client.unblock(argument or self._current_name())
             case "/file":
                 self._client.send_file(self._current_name(), _typed_path(argument))
+            case "/quota":
+                if argument:
+                    self._client.set_quota(self._current_name(), parse_size(argument))
+                self.notify(wording.quota(*self._client.quota(self._current_name())), title="Quota")
             case "/address":
                 self.copy_to_clipboard(self._client.address)
                 self.notify(self._client.address, title="Your address", timeout=15)
@@ -191,7 +201,7 @@ class Chat(App[None]):
         except NoMatches:  # The timer outlives the widgets.
             return
         except TeemsError as error:  # Such as a full disk. Ending here would lose the drafts.
-            self.query_one("#status", Static).update(Text(printable(str(error)), "red"))
+            self._show_status(Text(printable(str(error)), "red"))
 
     def _draw(self) -> None:
         self._contacts = self._client.contacts()
@@ -203,18 +213,34 @@ class Chat(App[None]):
             self._unread[letter.contact] += 1
         if current is not None and current.name is not None:
             del self._unread[current.name]
+        self._announce_notices()
         self._draw_status()
         self._draw_contacts(current)
         self._draw_page(current)
 
+    def _announce_notices(self) -> None:
+        known, self._notices = self._notices, self._client.notices()
+        # One that only renews its like is not announced, or a contact could cover the screen.
+        announced = {(notice.kind, notice.contact) for notice in known}
+        for notice in self._notices:
+            if (notice.kind, notice.contact) not in announced:
+                self.notify(printable(notice.text), severity="warning", timeout=30, markup=False)
+
     def _draw_status(self) -> None:
-        if (epoch := self._client.epoch) != self._epoch:
+        if (epoch := self._client.epoch) != self._epoch and not self._is_offline:
             self._epoch, self._note = epoch, ""
         link = f"epoch {epoch}" if epoch > self._first_epoch else "connecting"
-        status = Text.assemble(("teems  ", "bold"), (self._note, "red") if self._note else link)
+        note = f"offline  {self._note}" if self._is_offline else self._note
+        status = Text.assemble(("teems  ", "bold"), (note, "red") if note else link)
         if not self._client.attested:
             status.append(f"  {wording.UNATTESTED}", "yellow")
-        self.query_one("#status", Static).update(status)
+        self._show_status(status)
+
+    def _show_status(self, status: Text) -> None:
+        if status != self._shown_status:
+            self._shown_status = status
+            for line in self.query("#status").results(Static):
+                line.update(status)
 
     def _draw_contacts(self, current: Contact | None) -> None:
         options = self.query_one(OptionList)
@@ -245,7 +271,8 @@ class Chat(App[None]):
                 "a contact. Until then they cannot tell that you saw their request."
             )
         else:
-            scroll.show_letters(lambda count: self._client.history(name, last=count))
+            notices = [notice for notice in self._notices if notice.contact in (None, name)]
+            scroll.show_letters(lambda count: self._client.history(name, last=count), notices)
 
 
 def _typed_path(text: str) -> str:

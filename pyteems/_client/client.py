@@ -107,6 +107,13 @@ class Client:
         with self._store.writing():
             contacts.unblock(self._home, name)
 
+    def quota(self, name: str) -> tuple[int, int]:
+        """The bytes that a contact's letters take here, and the most that they may."""
+        with self._store.reading():
+            conversation = contacts.find(self._home, name)
+            downloads.recount(self._home, conversation)
+        return conversation.stored_bytes, conversation.quota_bytes
+
     def set_quota(self, name: str, size: int) -> None:
         """Sets the bytes that a contact's letters may take here. Any more wait with the contact."""
         size = whole_number("size", size, 0, 2**60)

@@ -110,8 +110,29 @@ def test_a_home_that_fails_is_named_and_the_draft_is_kept(alice, monkeypatch):
     chat(alice, script)
 
 
+def test_a_notice_is_announced_and_stays_in_its_conversation(fleet):
+    alice, bob = fleet.friends()
+    bob.add("carol", fleet.user("carol").address)
+
+    async def script(app, pilot):
+        await paste(app, pilot, "/quota 0")
+        await pilot.press("enter")
+        alice.send("bob", "too much")
+        fleet.run_until(bob.notices)
+        await pilot.press("down")
+        assert "quota" not in str(app.query_one("#page").content)
+        await pilot.press("up")
+        assert "notice: alice has filled their quota" in str(app.query_one("#page").content)
+        assert [each.message for each in app._notifications] == [
+            "0 B of 0 B",
+            bob.notices()[0].text,
+        ]
+
+    chat(bob, script)
+
+
 @contextlib.contextmanager
-def on_a_terminal(client, environment):
+def on_a_terminal(client, environment, *flags):
     """Yields the keyboard and a way to wait, and leaves by SIGTERM."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
@@ -132,7 +153,7 @@ def on_a_terminal(client, environment):
         moved.write_text(replace(fleet, servers=(server,)).dumps())
         client.update_manifest(moved)
         process = subprocess.Popen(
-            [*TEEMS, "user", "chat", "--home", client.home.folder],
+            [*TEEMS, "user", "chat", "--home", client.home.folder, *flags],
             **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
             env=ENVIRONMENT | environment,
         )
@@ -172,3 +193,18 @@ def test_the_chat_reads_and_draws_in_the_terminals_encoding(alice, latin_1):
         type_keys(b"caf\xe9\r")
         until(lambda screen: len(sent(alice)) == 2 and b"?? \xfc" in screen and b"----" in screen)
     assert sent(alice)[1] == ("bob", "café")
+
+
+def test_a_halted_chat_says_why_and_goes_on_only_with_consent(alice):
+    def is_halted():
+        with alice.home.store.reading():
+            return alice.home.store.is_halted()
+
+    alice.go_offline()
+    with alice.home.store.writing():
+        alice.home.store.set_halted(True)
+    with on_a_terminal(alice, {}) as (_, until):
+        until(lambda screen: b"offline  error: the fleet has been rolled back" in screen)
+    assert is_halted()
+    with on_a_terminal(alice, {}, "--accept-rollback") as (_, until):
+        until(lambda _: not is_halted())

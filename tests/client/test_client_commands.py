@@ -51,6 +51,34 @@ def test_a_letter_through_its_three_states(fleet):
     assert user(bob.home.folder, "contacts").stdout.split() == ["alice", "connected", alice.address]
 
 
+def test_a_quota_is_shown_and_set_and_its_notice_is_listed(fleet):
+    alice, bob = fleet.friends()
+    home = bob.home.folder
+    assert user(home, "quota", "alice").stdout == "0 B of 256.0 MiB\n"
+    for size, meant in [("1.5GiB", 3 << 29), ("500 mb", 5 * 10**8), ("2M", 2 << 20), ("1", 1)]:
+        assert user(home, "quota", "alice", size).exit_code == 0
+        assert bob.quota("alice") == (0, meant)
+    for size in ("-1", "1,000", "1.000", "much", "9999999999T"):
+        assert "size" in refusal(home, "quota", "alice", size)
+    for text, done in [("fits", bob.inbox), ("waits", bob.notices)]:
+        alice.send("bob", text)
+        fleet.run_until(done)
+    assert user(home, "quota", "alice", "1K").stdout == "260 B of 1.0 KiB\n"
+    fleet.run_until(lambda: len(bob.inbox()) == 2)
+    shown = user(home, "inbox")
+    assert [line.split()[2] for line in shown.output.splitlines()] == [
+        "alice:",
+        "notice:",
+        "alice:",
+    ]
+    assert "notice: alice has filled" in shown.stderr == user(home, "notices").stdout
+    assert user(home, "inbox", "--after", 1).output == shown.output.split("\n", 1)[1]
+    assert user(home, "inbox", "--after", 2).output == ""
+    (notice,) = json.loads(user(home, "notices", "--json").stdout)
+    assert (notice["kind"], notice["contact"]) == ("quota", "alice")
+    assert user(home, "notices", "--after", notice["id"]).output == ""
+
+
 def test_bad_input_is_refused_and_changes_nothing(make_fleet, tmp_path):
     fleet = make_fleet()
     alice, bob, carol = (fleet.user(name) for name in ("alice", "bob", "carol"))

@@ -5,13 +5,16 @@ import contextlib
 import os
 import random
 import shutil
+import subprocess
 import time
 
 import psutil
 import pytest
-from served import Served, start_sync, stop, wait_for
+from click.testing import CliRunner
+from served import Served, start, start_sync, stop, wait_for
 
 from pyteems import Client, TeemsError
+from pyteems._cli import main
 from pyteems._service.folder import Folder
 
 CRASHES = int(os.environ.get("TEEMS_CRASHES", "6"))
@@ -110,7 +113,12 @@ def test_a_restore_is_accepted_once_by_those_who_connected_since_the_backup(tmp_
             wait_for(lambda: Folder(fleet.folder).status()["epoch"] > alice.epoch, "later epochs")
             with pytest.raises(TeemsError, match="--accept-rollback"):
                 asyncio.run(alice.sync(1, timeout=60))
-            asyncio.run(alice.sync(1, timeout=60, accept_rollback=True))
+            sync = ["user", "sync", "--home", str(tmp_path / "a"), "--epochs=1"]
+            halted = CliRunner().invoke(main, sync)
+            assert (halted.exit_code, "--accept-rollback" in halted.stderr) == (1, True)
+            agreed = start(*sync, "--accept-rollback", stderr=subprocess.PIPE)
+            assert b"into another history" in agreed.communicate()[1]
+            assert agreed.returncode == 0
             alice.send("other", "after")
             bob.send("one", "answer")
             asyncio.run(talk(alice, bob))
