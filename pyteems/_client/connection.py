@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from pyteems._client.continuity import Claim
 from pyteems._client.pace import Pace
 from pyteems._client.refusals import BrokenLinkError, UnreachableError
-from pyteems._client.session import Credentials, Event, Joined, Mailbox, Session
+from pyteems._client.session import Credentials, Delivery, Event, Joined, Mailbox, Session
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 
@@ -48,6 +48,8 @@ class Connection:
             self._pace.joined(event.epoch, may_lead=event.version > 1)
         elif isinstance(event, Mailbox):
             self._pace.mailbox(event.delivery.epoch, event.included, time.monotonic())
+        if delay := self._pace.delay_of(not isinstance(event, Delivery), time.monotonic()):
+            await asyncio.sleep(delay)
         return event
 
     def send_bundle(self, saved: int, body: bytes) -> None:

@@ -9,6 +9,9 @@ _MOST_LEAD = 63
 _MISSES_BEFORE_WARNING = 8
 _GRACE_SECONDS = 5.0
 _UNKNOWN_PERIOD_SECONDS = 10.0
+_SHORTEST_SAFE_PERIOD_MS = 16
+# The mail handler's time for each event. A bundle that left sooner would show how long it worked.
+HANDLER_SECONDS = 0.2
 
 log = logging.getLogger("pyteems.client")
 
@@ -22,7 +25,8 @@ class Pace:
         self._gaps: deque[float] = deque(maxlen=5)
         self._timeouts = 0
         self._misses = 0
-        self._warned_of_lead = False
+        self._warned_of_lead = self._warned_of_haste = False
+        self._last_event = -math.inf
         self.begin_link()
 
     def begin_link(self) -> None:
@@ -42,6 +46,12 @@ class Pace:
         """The epochs may have become longer, so the next link waits twice as long."""
         self._timeouts = min(self._timeouts + 1, 16)
 
+    def delay_of(self, needs_bundle: bool, now: float) -> float:
+        """How long an event waits. The host sets the clock, and could send two in a burst."""
+        gap = min(HANDLER_SECONDS, self.period_ms / 2000) if needs_bundle else 0.0
+        self._last_event = max(now, self._last_event + gap)
+        return self._last_event - now
+
     def round_trip(self, seconds: float) -> None:
         self._round_trip = min(self._round_trip, seconds)
 
@@ -55,6 +65,7 @@ class Pace:
             self._gaps.append(now - self._last_mailbox)
             self.period_ms = min(max(round(1000 * statistics.median(self._gaps)), 1), 2**31)
             self._timeouts = 0
+            self._warn_of_haste()
         self._last_mailbox = now
         self._misses = 0 if included else self._misses + 1
         if self._misses == _MISSES_BEFORE_WARNING + self.lead:
@@ -67,6 +78,15 @@ class Pace:
             away = self._periods_away()
             # Misses that distance cannot explain would not be cured by a longer lead.
             self._lead_by(min(max(self.lead + 1, int(away)), int(2 * away + 0.75)), epoch + 1)
+
+    def _warn_of_haste(self) -> None:
+        if self.period_ms < _SHORTEST_SAFE_PERIOD_MS and not self._warned_of_haste:
+            self._warned_of_haste = True
+            log.warning(
+                "mailboxes come every %d ms. At that pace the operator can time this client's "
+                "work on them, and so learn when mail arrives",
+                self.period_ms,
+            )
 
     def _periods_away(self) -> float:
         return 1000 * self._round_trip / self.period_ms if self.period_ms else 0.0

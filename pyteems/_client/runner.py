@@ -15,11 +15,9 @@ from pyteems._client.home import Home, disk_errors, online_lock
 from pyteems._client.lease import Lease
 from pyteems._client.link import Link
 from pyteems._client.mail_handler import MailHandler
+from pyteems._client.pace import HANDLER_SECONDS
 from pyteems._client.refusals import RefusedError
 from pyteems._client.rollback import Consent
-
-# The mail handler has this long to prepare the first bundle. Waiting for it would show its work.
-_START_SECONDS = 0.2
 
 
 async def stay_online(
@@ -33,7 +31,7 @@ async def stay_online(
     with disk_errors(), online_lock(folder), contextlib.closing(Home(folder)) as home:
         consent.check(home)
         while True:
-            start = time.monotonic() + _START_SECONDS
+            start = time.monotonic() + HANDLER_SECONDS
             exchange = Exchange(home.manifest.params)
             courier = courier_type(exchange, home.spool, home.continuity(), epochs)
             link = Link(home.manifest, home.identity.credentials, courier)
