@@ -100,6 +100,8 @@ def _side(
     for column in _USUALLY_MATCHED:
         if raw[column].isna().all():
             raise InputError(f"the table has no column {column}; pass one from pyteems.load")
+    if "epoch_number" in raw:
+        raise InputError("compare takes a row for each point, not the records")
     try:
         raw = select(select(raw, where), own)
         table = with_network_cost(raw, gbps)

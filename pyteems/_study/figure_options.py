@@ -58,6 +58,9 @@ class FigureOptions:
         for scale in (self.xscale, self.yscale):
             if scale is not None:
                 check_choice("scale", scale, SCALES)
+        for name in ("x", "y", "title", "xlabel", "ylabel"):
+            if not isinstance(text := getattr(self, name), str | None):
+                raise InputError(f"{name} must be text, not {type(text).__name__}")
         if self.columns is not None:
             whole_number("columns", self.columns, 1, 2)
 

@@ -237,8 +237,10 @@ def _along(table: pd.DataFrame, x: Quantity, y: Quantity, apart: Sequence[str]) 
         if each.name in SETTINGS:
             return [each.name]
     fixed = [column_named(table, name) for name in apart]
-    column = _most_varied(table.assign(**dict.fromkeys(fixed, 0)))
-    if table[column].nunique() > 1:
+    numbers = [str(each) for each in table[SETTINGS].select_dtypes("number") if each not in fixed]
+    column = _most_varied(table, numbers)
+    # Rows that share all their settings, as records do, can only follow x itself.
+    if table[column].nunique() > 1 and not table.duplicated([*SETTINGS, "source", *fixed]).any():
         return [column]
     return [x.name] if x.name in table else []
 
@@ -257,7 +259,9 @@ def _layout(
     panels = {"": ""} if one_panel and not always_panels else _panels(table)
     if "" in panels and table["channel"].nunique() > 1 and "channel" not in (*along, *columns):
         columns.append("channel")
-    if not options.series:
+    if options.series:
+        columns += series.needed_apart(table, [*along, "channel", *columns])
+    else:
         columns += series.telling_apart(table, [*along, "channel"])
         # Beside another system's line, ours must not pass for one from SGX.
         always = ("engine", "backend") if others or not options.for_paper else ()
@@ -277,6 +281,6 @@ def _in_headings(panels: dict[str, str]) -> list[str]:
     return [] if "" in panels else ["channel"]
 
 
-def _most_varied(table: pd.DataFrame) -> str:
+def _most_varied(table: pd.DataFrame, among: list[str] = series.CHOSEN_SETTINGS) -> str:
     by_channel = table.groupby("channel", dropna=False)
-    return max(series.CHOSEN_SETTINGS, key=lambda column: by_channel[column].nunique().max())
+    return max(among, key=lambda column: by_channel[column].nunique().max())

@@ -1,6 +1,7 @@
 """Chooses and draws figures from results."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pyteems._errors import InputError
+from pyteems._errors import InputError, TeemsWarning
 from pyteems._formats.text import plain_name
 from pyteems._study import figures
 from pyteems._study.axes import items_of
@@ -60,6 +61,9 @@ class Plotter:
                 return kind, figures.paper_figure(int(kind[-1]), table, overlay, options)
             if table is None:
                 raise InputError("the published points make only figure7 and figure8")
+            if any(map(is_paper, self.sources)):
+                message = "the published points are left out: they make only figure7 and figure8"
+                warnings.warn(message, TeemsWarning, stacklevel=1)
             if kind == "steps":
                 return kind, step_bars(table, options)
             if kind == "cdf":

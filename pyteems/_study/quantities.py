@@ -107,6 +107,10 @@ def _stored(table: pd.DataFrame, column: str) -> Quantity:
     if values.isna().all():
         raise NoValuesError(column)
     label = {**_SETTING_LABELS, **_RECORD_LABELS, **MEASURES}.get(column, column)
+    if pd.api.types.is_timedelta64_dtype(values):
+        values, label = values.dt.total_seconds(), f"{label} (s)"
+    elif values.dtype == object:
+        values = values.map(str, na_action="ignore")
     short = _SHORT_LABELS.get(column, label)
     if column.startswith("step_"):
         short = f"CPU in {column.removeprefix('step_')} (core-s)"

@@ -35,6 +35,12 @@ def telling_apart(table: pd.DataFrame, besides: list[str]) -> list[str]:
     """The columns that a label needs, so that no two rows with equal `besides` share one."""
     always = varying(table, [*SIZES, "engine", "backend"])
     columns = [each for each in always if each not in besides]
+    return columns + needed_apart(table, besides + columns)
+
+
+def needed_apart(table: pd.DataFrame, besides: list[str]) -> list[str]:
+    """The settings without which rows with equal `besides` would fall on one line."""
+    columns: list[str] = []
     for each in varying(table, [*CHOSEN_SETTINGS, "network", "source"]):
         known = besides + columns
         if each not in known and _distinct(table, [*known, each]) > _distinct(table, known):

@@ -80,7 +80,7 @@ def _from_frame(frame: pd.DataFrame, keep_unknown: bool) -> pd.DataFrame:
         raise InputError("the table has no rows")
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index()  # As groupby leaves it.
-    table = complete(frame.rename(columns=str), keep_unknown)
+    table = complete(frame.set_axis(list(map(_flat_name, frame.columns)), axis=1), keep_unknown)
     lacks_bytes = table["epoch_mean"].notna() & table["bytes_max"].isna()
     if (lacks_bytes & (table["network"] == "loopback")).any():
         raise InputError(
@@ -88,6 +88,11 @@ def _from_frame(frame: pd.DataFrame, keep_unknown: bool) -> pd.DataFrame:
             'or set network="real" to add nothing'
         )
     return table
+
+
+def _flat_name(name: object) -> str:
+    """`agg` names a column ("cpu", "max")."""
+    return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
 def _present(folder: Path, names: Iterable[str]) -> list[Path]:

@@ -23,6 +23,7 @@ FORMATS = ("markdown", "latex")
 
 _USUAL_MEASURES = ("epoch_mean", "cpu", "bytes_mean", "throughput", "latency_p50", "latency_p99")
 _SIGNIFICANT_DIGITS = 3
+_MOST_DECIMALS = 6
 _PUBLISHED_NOTE = (
     "The published points are those of Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2, and "
     f"include the cost of a {PAPER_GBPS:g} Gbps network."
@@ -116,9 +117,10 @@ def _column(shown: Quantity) -> _Column:
     decimals = 0
     if not (pd.concat([values, bars]).dropna() % 1 == 0).all() and values.abs().max() > 0:
         leading = math.floor(math.log10(values[values != 0].abs().min())) + 1
-        decimals = min(max(0, _SIGNIFICANT_DIGITS - leading), 6)
+        decimals = max(0, _SIGNIFICANT_DIGITS - leading)
+    form = f".{decimals}f" if decimals <= _MOST_DECIMALS else f".{_SIGNIFICANT_DIGITS}g"
     cells = [
-        " ± ".join(f"{each:.{decimals}f}" for each in pair if pd.notna(each))
+        " ± ".join(f"{each:{form}}" for each in pair if pd.notna(each))
         if pd.notna(pair[0])
         else "–"
         for pair in zip(values, bars, strict=True)

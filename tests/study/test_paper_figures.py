@@ -191,3 +191,21 @@ def test_an_emulated_network_is_told_by_its_settings():
     assert list(drawn(figure)) == ["rtt_ms=0", "rtt_ms=0.5"]
     assert "emulated" in figure.caption
     assert pyteems.plot(table, where={"M": 1}).axes[0].get_xlabel() == "RTT between servers (ms)"
+
+
+def test_no_line_joins_points_of_different_settings():
+    table = results(M=[1, 2, 1, 2], engine=["direct", "direct", "waksman", "waksman"], site="a")
+    assert len(drawn(pyteems.plot(table, x="M", series="site"))) == 2
+    assert len(drawn(pyteems.plot(table, x="epoch", y="epoch", where={"M": 1}))) == 2
+    daily = results(M=[1, 1, 2, 2], day=[2, 1, 2, 1], named=[4, 3, 6, 5])
+    assert points(pyteems.plot(daily, x="day", y="named").axes[0]) == [
+        [[1, 3], [2, 4]],
+        [[1, 5], [2, 6]],
+    ]
+
+
+def test_durations_and_aggregates_from_pandas():
+    table = pd.DataFrame({"day": [1, 1, 2], "wait": pd.to_timedelta([1, 2, 3], "min")})
+    figure = pyteems.plot(table.groupby("day").agg({"wait": ["max"]}), x="day", y="wait_max")
+    (axes,) = figure.axes
+    assert (axes.get_ylabel(), points(axes)) == ("wait_max (s)", [[[1, 120], [2, 180]]])

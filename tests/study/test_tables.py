@@ -61,3 +61,8 @@ def test_an_insecure_engine_is_marked():
 def test_a_table_that_lacks_the_bytes_for_the_networks_cost_is_refused():
     with pytest.raises(pyteems.TeemsError, match="need bytes_max"):
         pyteems.table(results(network="loopback"))
+
+
+def test_a_tiny_value_is_not_rounded_to_zero():
+    lines = pyteems.table(results(2, chance=[1.234e-9, 0.5]), columns="chance").splitlines()
+    assert [line.split()[-2] for line in lines[2:4]] == ["1.23e-09", "0.5"]
