@@ -144,7 +144,7 @@ class Enclave:
     def close(self) -> None: ...
 
 @final
-class Tally:
+class DeliveryCounts:
     """Summed over all the swarms of a fleet, sent = delivered + dropped + missing."""
 
     sent: int
@@ -152,10 +152,26 @@ class Tally:
     dropped: int
     missing: int
     wrong: int
+    latency: dict[float, int]  # Of the delivered, by their bucket's upper edge in seconds.
+
+@final
+class Workload:
+    """What the clients do; see docs/running.md. A load of 0 fills every slot."""
+
+    def __init__(
+        self,
+        traffic: str,
+        seed: int,
+        epochs: int,  # Of traffic. Everyone is online in the first.
+        load: float = 0,
+        online: float = 1,
+        session_epochs: int = 1,
+        link_clients: int = ...,  # At most; by default all of a home's.
+    ) -> None: ...
 
 @final
 class Swarm:
-    """The simulated clients of some home servers, with one link to each of those that has any.
+    """The simulated clients of some home servers. A link goes by the id of its first client.
 
     1. Drain and feed each link until `joined`.
     2. Give every other swarm `export_tags` of each home.
@@ -163,6 +179,7 @@ class Swarm:
     4. Run `epochs` epochs of traffic.
 
     In each epoch: `begin_epoch`, drain the bundles, and feed the mailboxes until `finished`.
+    After it, `reconnect` and join each link that `is_online_next` and was not online in it.
     Calls for different homes may run at once on different threads.
     """
 
@@ -171,26 +188,29 @@ class Swarm:
         self,
         params: bytes,
         keys: bytes,
-        invitations: dict[int, bytes],  # By home server, for all its clients.
-        traffic: str,
-        seed: int,
-        epochs: int,
+        invitations: dict[int, bytes],  # For every link of its homes.
+        workload: Workload,
     ) -> None: ...
-    def feed(self, home: int, data: Buffer) -> int: ...
-    def drain(self, home: int, out: Buffer) -> int: ...
-    def joined(self, home: int) -> bool: ...
+    def feed(self, link: int, data: Buffer, arrived_seconds: float = 0) -> int: ...
+    def drain(self, link: int, out: Buffer) -> int: ...
+    def joined(self, link: int) -> bool: ...
+    def is_online_next(self, link: int) -> bool: ...
+    def reconnect(self, link: int) -> None: ...
     def export_tags(self, home: int) -> bytes: ...
     def import_tags(self, home: int, tags: bytes) -> None: ...
     def export_tokens(self, home: int) -> bytes: ...
     def import_tokens(self, home: int, tokens: bytes) -> None: ...
-    def begin_epoch(self) -> None: ...
-    def finished(self, home: int) -> bool: ...
-    def tally(self) -> Tally:
-        """Of the present epoch."""
+    def begin_epoch(self, seconds: float = 0) -> None:
+        """It takes the messages that were written up to this time, which starts at 0."""
+    def finished(self, link: int) -> bool: ...
+    def tally(self) -> DeliveryCounts:
+        """Since the present epoch began."""
+    def queued(self) -> int:
+        """The messages that wait at its own clients."""
 
 TRAFFIC: tuple[str, ...]
 
-def swarm_bytes(params: bytes, homes: int, epochs: int) -> int:
+def swarm_bytes(params: bytes, homes: int, workload: Workload) -> int:
     """The memory of a swarm with this many home servers."""
 
 @final

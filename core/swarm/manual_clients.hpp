@@ -12,7 +12,8 @@ class ManualClients final : public ClientBehaviour {
   ManualClients(const Params& params, ConstBytes server_keys, uint32_t home,
                 const crypto::Block& invitation)
       : plan_(make_plan(params)),
-        group_(plan_, server_keys, home, invitation, *this),
+        home_(plan_, server_keys, home),
+        group_(home_, 0, clients_on(params, home), invitation, *this),
         bundles_(group_.clients() * bundle_bytes()),
         mailboxes_(group_.clients() * mailbox_bytes()),
         absent_(group_.clients()) {}
@@ -49,6 +50,7 @@ class ManualClients final : public ClientBehaviour {
   }
 
   Plan plan_;
+  HomeServer home_;
   ClientGroup group_;
   std::vector<uint8_t> bundles_;
   std::vector<uint8_t> mailboxes_;

@@ -17,18 +17,31 @@ void unpack(const Params& params, uint32_t home, ConstBytes packed, Bytes table)
 }  // namespace
 
 Swarm::Swarm(const Params& params, ConstBytes server_keys,
-             const std::map<uint32_t, crypto::Block>& invitations, std::string_view pattern,
-             uint64_t seed, uint64_t epochs)
-    : script_(params, pattern, seed, epochs) {
-  for (const auto& [home, invitation] : invitations) {
-    homes_[home] = std::make_unique<Home>(script_, server_keys, home, invitation);
+             const std::map<uint32_t, crypto::Block>& invitations, const Workload& workload)
+    : script_(params, workload) {
+  for (const auto& [link, invitation] : invitations) {
+    if (link >= params.clients) throw std::invalid_argument("no client has that id");
+    const uint32_t number = link % params.servers;
+    Home& home = homes_.try_emplace(number, script_, server_keys, number).first->second;
+    const size_t first = link / params.servers;
+    const size_t count =
+        std::min<size_t>(workload.link_clients, clients_on(params, number) - first);
+    home.groups.try_emplace(link, home.server, first, count, invitation, home.scripted);
   }
 }
 
+size_t Swarm::feed(uint32_t link, ConstBytes in, double arrived_seconds) {
+  home_of(link).scripted.check.arrived_seconds = arrived_seconds;
+  return group(link).feed(in);
+}
+
 std::vector<uint8_t> Swarm::export_tags(uint32_t home) {
-  const auto bytes = std::as_bytes(std::span(group(home).tags()));
-  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
-  return {first, first + bytes.size()};
+  std::vector<uint8_t> packed;
+  for (const auto& [link, group] : homes_.at(home).groups) {
+    const auto* first = reinterpret_cast<const uint8_t*>(group.tags().data());
+    packed.insert(packed.end(), first, first + group.tags().size() * sizeof(uint64_t));
+  }
+  return packed;
 }
 
 void Swarm::import_tags(uint32_t home, ConstBytes tags) {
@@ -39,7 +52,7 @@ std::vector<uint8_t> Swarm::export_tokens(uint32_t home) {
   const Params& params = script_.plan.params;
   const Bytes table = array_bytes(std::span(script_.tokens));
   const size_t part = table.size() / params.clients;
-  std::vector<uint8_t> packed(group(home).clients() * part);
+  std::vector<uint8_t> packed(clients_on(params, home) * part);
   for (size_t at = 0; at < packed.size(); at += part) {
     std::memcpy(&packed[at], &table[at * params.servers + home * part], part);
   }
@@ -50,33 +63,44 @@ void Swarm::import_tokens(uint32_t home, ConstBytes tokens) {
   unpack(script_.plan.params, home, tokens, array_bytes(std::span(script_.tokens)));
 }
 
-void Swarm::begin_epoch() {
-  script_.advance();
-  for (const auto& [number, home] : homes_) {
-    home->group.begin_epoch();
-    if (home->group.epoch() != script_.epoch) {
-      throw LinkFault("a swarm needs a fleet that has run no epoch without it");
+void Swarm::begin_epoch(double seconds) {
+  const Params& params = script_.plan.params;
+  script_.advance(seconds);
+  for (auto& [number, home] : homes_) {
+    home.scripted.check.reset();
+    for (auto& [link, group] : home.groups) {
+      if (script_.is_online(link, script_.epoch)) {
+        group.begin_epoch();
+        if (group.epoch() == script_.epoch) continue;
+        throw LinkFault("a swarm needs a fleet that has run no epoch without it");
+      }
+      for (uint32_t i = 0; i < group.clients() && params.backlog == 0; i++) {
+        home.scripted.check.drop_mail(script_.now(), link + i * params.servers);
+      }
     }
     if (script_.epoch == 1) import_tags(number, export_tags(number));
-    home->scripted.tally = {};
   }
 }
 
 DeliveryCounts Swarm::tally() const {
   DeliveryCounts sum;
-  for (const auto& [number, home] : homes_) {
-    const DeliveryCounts& part = home->scripted.tally;
-    sum = {sum.sent + part.sent, sum.delivered + part.delivered, sum.dropped + part.dropped,
-           sum.missing + part.missing, sum.wrong + part.wrong};
-  }
+  for (const auto& [number, home] : homes_) home.scripted.check.add_to(sum);
   return sum;
 }
 
-size_t swarm_bytes(const Params& params, size_t homes, uint64_t epochs) {
+uint64_t Swarm::queued() const {
+  uint64_t sum = 0;
+  for (const auto& [number, home] : homes_) sum += script_.queued(number);
+  return sum;
+}
+
+size_t swarm_bytes(const Params& params, size_t homes, const Workload& workload) {
   const Plan plan = make_plan(params);
-  const size_t client_bytes = sizeof(crypto::Block) + sizeof(uint64_t);
-  return script_bytes(params, epochs) +
-         homes * (plan.max_clients * client_bytes + plan.max_frame_bytes);
+  const size_t client_bytes = 2 * sizeof(crypto::Block) + sizeof(uint64_t);
+  const size_t links = divide_up(plan.max_clients, std::max(workload.link_clients, 1U));
+  return script_bytes(params, workload) +
+         homes * (plan.max_clients * client_bytes + links * 2 * sizeof(ClientGroup) +
+                  HomeServer::plain_bytes(plan));
 }
 
 }  // namespace teems::swarm

@@ -7,36 +7,45 @@
 
 namespace teems::swarm {
 
+// A link goes by the id of its first client, so a home's first link has the home's number.
 class Swarm {
  public:
+  // There is an invitation for each link of each of its homes.
   Swarm(const Params& params, ConstBytes server_keys,
-        const std::map<uint32_t, crypto::Block>& invitations, std::string_view pattern,
-        uint64_t seed, uint64_t epochs);
+        const std::map<uint32_t, crypto::Block>& invitations, const Workload& workload);
 
   [[nodiscard]] uint64_t setup_epochs() const { return script_.setup_epochs; }
-  // Throws std::out_of_range for a server that is not one of its homes.
-  ClientGroup& group(uint32_t home) { return homes_.at(home)->group; }
+  // These throw std::out_of_range for a link that is not one of its own.
+  ClientGroup& group(uint32_t link) { return home_of(link).groups.at(link); }
+  size_t feed(uint32_t link, ConstBytes in, double arrived_seconds);
+  [[nodiscard]] bool is_online_next(uint32_t link) const {
+    return script_.is_online(link, script_.epoch + 1);
+  }
 
   [[nodiscard]] std::vector<uint8_t> export_tags(uint32_t home);
   void import_tags(uint32_t home, ConstBytes tags);
   [[nodiscard]] std::vector<uint8_t> export_tokens(uint32_t home);
   void import_tokens(uint32_t home, ConstBytes tokens);
 
-  void begin_epoch();
+  void begin_epoch(double seconds = 0);
   [[nodiscard]] DeliveryCounts tally() const;
+  [[nodiscard]] uint64_t queued() const;
 
  private:
   struct Home {
-    Home(Script& script, ConstBytes server_keys, uint32_t home, const crypto::Block& invitation)
-        : scripted(script, home), group(script.plan, server_keys, home, invitation, scripted) {}
+    Home(Script& script, ConstBytes server_keys, uint32_t home)
+        : scripted(script, home), server(script.plan, server_keys, home) {}
     ScriptedClients scripted;
-    ClientGroup group;
+    HomeServer server;
+    std::map<uint32_t, ClientGroup> groups;
   };
 
+  Home& home_of(uint32_t link) { return homes_.at(link % script_.plan.params.servers); }
+
   Script script_;
-  std::map<uint32_t, std::unique_ptr<Home>> homes_;
+  std::map<uint32_t, Home> homes_;
 };
 
-size_t swarm_bytes(const Params& params, size_t homes, uint64_t epochs);
+size_t swarm_bytes(const Params& params, size_t homes, const Workload& workload);
 
 }  // namespace teems::swarm

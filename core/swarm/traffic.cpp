@@ -9,15 +9,6 @@
 namespace teems::swarm {
 namespace {
 
-constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
-
-// SplitMix64's finaliser. The standard library's distributions differ between its makers.
-uint64_t mix(uint64_t value) {
-  value = (value ^ (value >> 30U)) * 0xBF58476D1CE4E5B9;
-  value = (value ^ (value >> 27U)) * 0x94D049BB133111EB;
-  return value ^ (value >> 31U);
-}
-
 uint64_t scale(uint64_t random, uint64_t bound) {
   return static_cast<uint64_t>((static_cast<__uint128_t>(random) * bound) >> 64U);
 }

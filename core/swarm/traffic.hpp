@@ -14,6 +14,14 @@ namespace teems::swarm {
 inline constexpr std::array<std::string_view, 5> kPatterns{"uniform", "idle", "hotspot",
                                                            "one-server", "zipf"};
 inline constexpr uint32_t kNobody = 0xFFFFFFFF;
+inline constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
+
+// SplitMix64's finaliser. The standard library's distributions differ between its makers.
+inline uint64_t mix(uint64_t value) {
+  value = (value ^ (value >> 30U)) * 0xBF58476D1CE4E5B9;
+  value = (value ^ (value >> 27U)) * 0x94D049BB133111EB;
+  return value ^ (value >> 31U);
+}
 
 // One of a client's slots, outgoing or incoming.
 struct Port {

@@ -102,7 +102,7 @@ def _bodies() -> bytes:
 
 
 def _record(params: Params, pattern: str) -> list[Recording]:
-    granting = _core.Swarm(encode(params), b"", {}, pattern, 0, 1).setup_epochs
+    granting = _core.Swarm(encode(params), b"", {}, _core.Workload(pattern, 0, 1)).setup_epochs
     spec = RunSpec(params, epochs=_EPOCHS - WARM_UP_EPOCHS - granting, traffic=pattern)
     with closing(Proxy()) as proxy:
         run_experiment(spec, launcher=ProxiedLauncher(proxy))

@@ -18,7 +18,7 @@ from pyteems._cli._options import (
 )
 from pyteems._cli._progress import shown_progress
 from pyteems._fleet.report import describe
-from pyteems._fleet.spec import RunSpec
+from pyteems._fleet.spec import SOCKETS, RunSpec
 from pyteems._formats.params import CHANNELS
 
 
@@ -52,6 +52,14 @@ def _choice(
 @_number("--id-out", 1, "ID messages that a client sends each epoch.")
 @_number("--id-in", 1, "ID messages that a client can receive each epoch.")
 @_number("--token-cycle", 1, "Epochs over which a token slot is shared.")
+@_number("--epoch-ms", 0, "Begin an epoch this often; 0 for one right after another.")
+@_fraction("--load", "Messages a second from each online client.  [default: every slot is full]")
+@click.option(
+    "--online", default=1.0, show_default=True, metavar="SHARE", help="Of the clients, at any time."
+)
+@_number("--session-epochs", 10, "Epochs for which a client stays online.")
+@_number("--backlog", 0, "Store mail for the absent, in backlogs of this depth.")
+@_choice("--sockets", SOCKETS, "shared", "Whether each client has a connection of its own.")
 @_fraction("--rtt-ms", "Emulate this round trip between servers.")
 @_fraction("--link-gbps", "Emulate this rate into each server from the others; 0 for no limit.")
 @_fraction("--client-rtt-ms", "Emulate this round trip between clients and their servers.")

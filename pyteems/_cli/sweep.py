@@ -63,5 +63,7 @@ def command(
         return
     table = sweeping.run_sweep(definition, out, runner, allow_mixed)
     measures = ["epoch_mean", "epoch_stddev", "epoch_ci95", "wn_mean", "cpu"]
+    if any(point.epoch_ms or point.load or point.online < 1 for point in definition.points):
+        measures += ["latency_p50", "latency_p99", "throughput"]
     shared.echo_table(table[shared.point_columns(table) + measures].dropna(axis=1, how="all"))
     click.echo(f"Times are raw seconds. The results are in {out}.", err=True)

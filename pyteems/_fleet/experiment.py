@@ -9,7 +9,9 @@ from pathlib import Path
 from pyteems import _engines
 from pyteems._backend import check_engine
 from pyteems._errors import TeemsError
+from pyteems._fleet.clock import Clock
 from pyteems._fleet.fleet import Fleet, launch
+from pyteems._fleet.home_links import link_ranges
 from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.local import LocalLauncher
 from pyteems._fleet.messages import Message
@@ -17,8 +19,8 @@ from pyteems._fleet.placement import place
 from pyteems._fleet.records import Record, RunResult
 from pyteems._fleet.server_start import ServerStart, params_to_message
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec, host_bytes
+from pyteems._formats.histogram import format_histogram, parse_histogram
 from pyteems._formats.params import clients_on, plan_of
-from pyteems._formats.wire import invitation
 
 Progress = Callable[[str, int, int], None]  # What is going on, the steps done, and their total.
 
@@ -65,15 +67,24 @@ class _Experiment:
             self._epoch("while granting tokens")
         self._share("tokens")
         self._progress("warming up", 0, epochs)
+        clock = Clock(self._spec.epoch_ms / 1000, self._fleet.wait_until)
         for _ in range(WARM_UP_EPOCHS):
             self._epoch("in the warm-up epoch")
         records: list[Record] = []
         totals: Counter[str] = Counter()
+        latency: Counter[float] = Counter()
         for number in range(1, epochs + 1):
             self._progress("measuring", number - 1, epochs)
-            measured, tally = self._epoch(f"in epoch {number}")
+            self._fleet.activity = f"in epoch {number}"
+            measured = self._cycle(clock.next_epoch())
             records += [Record(server, number, **each) for server, each in enumerate(measured)]
-            totals.update(tally)
+            totals.update(self._check(latency, last=number == epochs))
+        seconds = clock.measured_seconds()
+        if self._params.backlog:
+            self._fleet.tell(self._swarms, "fetch")
+            for answer in self._fleet.gather(self._swarms, "fetched"):
+                totals.update(answer["tally"], stored=answer["tally"]["delivered"])
+        check_tally(totals, f"by the end; see {self._fleet.log_dir}")
         self._progress("measuring", epochs, epochs)
         network = "real" if len(set(self._placement.sites)) > 1 else "loopback"
         return RunResult(
@@ -90,6 +101,11 @@ class _Experiment:
             cores_shared=self._placement.cores_shared,
             size_class="+".join(sorted({server["size_class"] for server in listening})) or None,
             oblivious=_engines.find(self._params.engine).oblivious,
+            seconds=seconds,
+            latency_histogram=format_histogram(latency),
+            client_bytes=totals["client_bytes"] / self._params.clients / epochs,
+            queued=totals["queued"],
+            stored=totals["stored"],
         )
 
     def _start_servers(self) -> list[Message]:
@@ -110,6 +126,7 @@ class _Experiment:
                 "pyteems._fleet.measured_server:run",
                 self._placement.cpus[server],
                 start=start.to_message(),
+                links=len(link_ranges(self._params, server, self._spec.link_clients)),
             )
         listening = self._fleet.gather(self._servers, "listening")
         addresses = [server["address"] for server in listening]
@@ -121,16 +138,14 @@ class _Experiment:
         """Starts the clients beside their home servers. Returns the epochs that grants take."""
         for number, site in enumerate(self._sites):
             homes = [
-                {
-                    "server": home,
-                    "address": listening[home]["address"],
-                    "invitation": invitation(self._door_key, home, clients).hex(),
-                }
+                {"server": home, "address": listening[home]["address"]}
                 for home in self._placement.servers_on(number)
-                if (clients := clients_on(self._params, home))
+                if clients_on(self._params, home)
             ]
-            if homes:
-                self._swarms.append(f"swarm-{number}")
+            # A process may open only so many sockets.
+            apart = self._spec.sockets == "per-client"
+            for some in [[home] for home in homes] if apart else filter(None, [homes]):
+                self._swarms.append(f"swarm-{some[0]['server'] if apart else number}")
                 self._fleet.spawn(
                     self._swarms[-1],
                     number,
@@ -138,10 +153,9 @@ class _Experiment:
                     site.allowed_cpus,
                     params=params_to_message(self._params),
                     keys=_keys(listening),
-                    homes=homes,
-                    traffic=self._spec.traffic,
-                    seed=self._spec.seed,
-                    epochs=WARM_UP_EPOCHS + self._spec.epochs,
+                    door_key=self._door_key.hex(),
+                    homes=some,
+                    workload=self._spec.workload,
                 )
         return int(self._fleet.gather(self._swarms, "joined")[0]["setup_epochs"])
 
@@ -155,29 +169,43 @@ class _Experiment:
             others = [other for other in self._swarms if other != swarm]
             self._fleet.tell(others, "import", what=what, homes=export["homes"])
 
-    def _epoch(self, activity: str) -> tuple[list[Message], Counter[str]]:
-        """One cycle. Nothing but the servers' own work runs between the close and the release."""
+    def _epoch(self, activity: str) -> None:
+        """One that is not measured."""
+        self._fleet.activity = activity
+        self._cycle(0)
+        self._check(Counter())
+
+    def _cycle(self, seconds: float) -> list[Message]:
+        """Nothing but the servers' own work runs between the close and the release."""
         fleet, servers, swarms = self._fleet, self._servers, self._swarms
-        fleet.activity = activity
-        fleet.tell(swarms, "upload")
-        fleet.gather(swarms, "uploaded")
+        fleet.tell(swarms, "upload", seconds=seconds)
+        bundles = dict(
+            pair for each in fleet.gather(swarms, "uploaded") for pair in each["bundles"]
+        )
+        fleet.tell(servers, "expect", bundles=[bundles.get(n, 0) for n in range(len(servers))])
         fleet.gather(servers, "ingested")
         fleet.tell(servers, "close")
         fleet.gather(servers, "released")
         fleet.gather(swarms, "received")
         fleet.tell(servers, "precompute")
-        measured = [answer["record"] for answer in fleet.gather(servers, "measured")]
-        fleet.tell(swarms, "check")
+        return [answer["record"] for answer in fleet.gather(servers, "measured")]
+
+    def _check(self, latency: Counter[float], last: bool = False) -> Counter[str]:
+        """Has the clients read their mail, and then come and go. Adds to `latency`."""
+        fleet = self._fleet
+        fleet.tell(self._swarms, "check", last=last)
         tally: Counter[str] = Counter()
-        for answer in fleet.gather(swarms, "checked"):
+        for answer in fleet.gather(self._swarms, "checked"):
             tally.update(answer["tally"])
-        check_tally(tally, f"{activity}; see {fleet.log_dir}")
-        return measured, tally
+            latency.update(parse_histogram(answer["latency"]))
+        may_wait = self._params.backlog > 0 and self._spec.online < 1
+        check_tally(tally, f"{fleet.activity}; see {fleet.log_dir}", may_wait)
+        return tally
 
 
-def check_tally(tally: Counter[str], context: str) -> None:
-    """Raises unless every message of an epoch was delivered, or dropped over a receiver's limit."""
-    unaccounted = abs(tally["sent"] - tally["delivered"] - tally["dropped"])
+def check_tally(tally: Counter[str], context: str, may_wait: bool = False) -> None:
+    """Raises unless every message was delivered, or dropped over a receiver's limit."""
+    unaccounted = 0 if may_wait else abs(tally["sent"] - tally["delivered"] - tally["dropped"])
     missing = max(tally["missing"], unaccounted)
     if missing or tally["wrong"]:
         raise TeemsError(

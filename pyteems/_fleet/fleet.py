@@ -74,6 +74,12 @@ class Fleet:
         """Waits for the next message of each, which must be of this kind."""
         return [self._answer(self._homes[name], name, kind) for name in names]
 
+    def wait_until(self, deadline: float) -> None:
+        """Lets the processes idle until this `time.monotonic`, and still notices a failure."""
+        while time.monotonic() < deadline:
+            self._idle_beats = 0
+            self._listen(min(deadline, self._next_beat))
+
     def close(self) -> None:
         for link in self._links:
             link.stop()
@@ -97,14 +103,17 @@ class Fleet:
     def _answer(self, link: SupervisorLink, sender: str, kind: str) -> Message:
         answers = self._answers[link, sender]
         while not answers:
-            with suppress(Empty):
-                self._take(self._events.get(timeout=max(0, self._next_beat - time.monotonic())))
-            if time.monotonic() >= self._next_beat:
-                self._beat()
+            self._listen(self._next_beat)
         answer = answers.popleft()
         if answer["kind"] != kind:
             raise TeemsError(f"{self._title(sender)} said {answer['kind']!r} in place of {kind!r}")
         return answer
+
+    def _listen(self, until: float) -> None:
+        with suppress(Empty):
+            self._take(self._events.get(timeout=max(0, until - time.monotonic())))
+        if time.monotonic() >= self._next_beat:
+            self._beat()
 
     def _take(self, event: Event) -> None:
         kind = event.message["kind"]

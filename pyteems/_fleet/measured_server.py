@@ -1,16 +1,21 @@
 """The role of a server in an experiment: epochs between the controller's barriers, measured."""
 
 import resource
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 from pyteems import _core
 from pyteems._backend import crypto_of, size_class_name
+from pyteems._errors import TeemsError
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._fleet.server_start import ServerStart, round_status
-from pyteems._formats.params import Params, clients_on
+from pyteems._formats.params import Params
 from pyteems._formats.schedule import STEPS, rounds_of, steps_of
+from pyteems._host.database import Database
+from pyteems._host.frontend import files_needed, most_clients
 from pyteems._host.server import Server
 
 
@@ -21,10 +26,12 @@ class _Meter:
         self._enclave = enclave
         self._step_names = steps_of(params)
         rounds = rounds_of(params)
-        uses = Counter(["release", *(each.name for each in rounds)])
+        uses = Counter(["release", "commit", *(each.name for each in rounds)])
         self._round_names = {
             number: name if uses[name] == 1 else f"{name}.{number}" for name, _, number in rounds
         }
+        if params.servers > 1:
+            self._round_names[_core.Stage.commit.value] = "commit"
         self.precomputes = "precompute" in self._step_names
 
     def start(self) -> None:
@@ -37,7 +44,7 @@ class _Meter:
         """Returns the part of the time that lay on the critical path."""
         cpu, hidden = time.process_time(), self._enclave.hidden_cpu_seconds()
         spent, overlapped = cpu - self._cpu, hidden - self._hidden
-        self.steps[step] += spent
+        self.steps[step] = self.steps.get(step, 0.0) + spent
         self._cpu, self._hidden = cpu, hidden
         return max(0.0, spent - overlapped)
 
@@ -45,9 +52,12 @@ class _Meter:
         """After a call of `work`, and the round that it began, if any."""
         progress = self._enclave.progress()
         self._since_barrier += self.lap(self._step_names[progress.step])
-        if progress.round:
+        if progress.round in self._round_names:
             self.path[self._round_names[progress.round]] = self._since_barrier
             self._since_barrier = 0.0
+
+    def lap_save(self) -> None:
+        self._since_barrier += self.lap("save")
 
     def lap_release(self) -> None:
         self.path["release"] = self._since_barrier + self.lap("release")
@@ -55,6 +65,12 @@ class _Meter:
 
 async def run(controller: Controller, settings: Message) -> None:
     start = ServerStart.from_message(settings["start"])
+    if settings["links"] > most_clients(start.params.servers):
+        raise TeemsError(
+            f"its {settings['links']} connections need `ulimit -Hn` to be at least"
+            f" {files_needed(start.params.servers, settings['links'])}; raise that, or add servers"
+        )
+    database = _scratch_database(start.params) if start.params.backlog else None
     listener = start.listen()
     address = listener.getsockname()[:2]
     enclave = start.open_enclave()
@@ -70,18 +86,31 @@ async def run(controller: Controller, settings: Message) -> None:
 
     def watch(server: Server) -> None:
         controller.status = lambda: round_status(server)
+        if database:
+            server.frontend.on_attached = database.send_waiting_mail
 
     server = await start.link(controller, enclave, listener, watch)
     meter = _Meter(enclave, start.params)
     while True:
-        record = await _cycle(controller, server, meter, clients_on(start.params, start.number))
+        record = await _cycle(controller, server, meter, database, start.number)
         controller.tell("measured", record=record)
 
 
-async def _cycle(controller: Controller, server: Server, meter: _Meter, clients: int) -> Message:
+def _scratch_database(params: Params) -> Database:
+    """It keeps its files open, so their folder can go at once, and no kill leaves it behind."""
+    with tempfile.TemporaryDirectory(prefix="teems-database-") as folder:
+        database = Database(Path(folder, "server.sqlite"), params, create=True)
+        database.resume_after(0, b"")
+    return database
+
+
+async def _cycle(
+    controller: Controller, server: Server, meter: _Meter, database: Database | None, number: int
+) -> Message:
     enclave, sent_before = server.enclave, server.sent_to_peers_bytes
     meter.start()
-    await server.wait_until(lambda: enclave.progress().bundles == clients)
+    bundles = (await controller.order())["bundles"][number]
+    await server.wait_until(lambda: enclave.progress().bundles == bundles)
     controller.tell("ingested")
     # The epoch starts when the order reaches the host, however long this process awaits a core.
     closed_at = (await controller.order())["arrived"]
@@ -90,6 +119,11 @@ async def _cycle(controller: Controller, server: Server, meter: _Meter, clients:
     enclave.close_batch()
     await server.advance(meter.lap_work)
     meter.lap_work()
+    if database:
+        if damage := database.save_epoch(enclave):
+            raise TeemsError(damage[0])
+        meter.lap_save()
+        await server.advance(meter.lap_work)
     server.release()
     await server.wait_until(server.released)
     epoch_seconds = time.monotonic() - closed_at

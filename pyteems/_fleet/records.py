@@ -1,12 +1,14 @@
 """What an experiment measured. docs/running.md defines each figure."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from pyteems import _engines
 from pyteems._fleet.spec import RunSpec
+from pyteems._formats.histogram import format_histogram, parse_histogram, quantile
 from pyteems._formats.network import Network
 
 CSV_FIELDS = (
@@ -15,6 +17,7 @@ CSV_FIELDS = (
     *("wn_mean", "wn_stddev", "wn_max"),
     *("bytes_mean", "bytes_stddev", "bytes_max"),
 )
+_LOAD_SETTINGS = ("epoch_ms", "load", "online", "session_epochs", "sockets")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class RunResult:
     cores_shared: bool
     size_class: str | None = None  # Of an SGX backend, as in TEEMS_SGX_LADDER.
     oblivious: bool = True  # False if the engine says that it hides nothing.
+    # Results of 0.1.0 lack these.
+    seconds: float | None = None  # That the measured epochs took, by the clock.
+    latency_histogram: str = ""
+    client_bytes: float | None = None
+    queued: int | None = None
+    stored: int | None = None
 
     @property
     def rounds(self) -> int:
@@ -88,6 +97,14 @@ class RunResult:
             "oblivious": self.oblivious,
             "rounds": self.rounds,
             **asdict(self.spec.emulated or Network()),
+            **{name: getattr(self.spec, name) for name in _LOAD_SETTINGS},
+            "backlog": params.backlog,
+            **latency_figures([self]),
+            "throughput": self.seconds and (self.delivered - (self.stored or 0)) / self.seconds,
+            "period": self.seconds and self.seconds / epochs,
+            "client_bytes": self.client_bytes,
+            "queued": self.queued,
+            "stored": self.stored,
             **{f"step_{step}": seconds for step, seconds in self.step_seconds().items()},
         }
 
@@ -126,3 +143,15 @@ class RunResult:
         for record in self.records:
             peaks[record.server] = max(peaks[record.server], record.peak_rss_bytes)
         return sum(peaks.values())
+
+
+def latency_figures(results: Iterable[RunResult]) -> dict[str, Any]:
+    """Over all their messages. Each is None if no latency was measured."""
+    counts = sum(
+        (parse_histogram(result.latency_histogram) for result in results), Counter[float]()
+    )
+    return {
+        "latency_p50": quantile(counts, 0.5),
+        "latency_p99": quantile(counts, 0.99),
+        "latency_histogram": format_histogram(counts) or None,
+    }

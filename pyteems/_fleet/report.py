@@ -4,6 +4,8 @@ from pyteems._fleet.records import CSV_FIELDS, RunResult
 from pyteems._formats.text import counted
 from pyteems._machine import format_bytes
 
+_LATE = 1.02  # Times the period that was asked for.
+
 
 def describe(result: RunResult) -> str:
     """A summary for people."""
@@ -23,6 +25,7 @@ def describe(result: RunResult) -> str:
         "Network": _network(result) + (", and cores were shared" if result.cores_shared else ""),
         "Messages": f"{result.sent:,} sent, {result.delivered:,} delivered,"
         f" {result.dropped:,} dropped over a receiver's limit, {result.wrong:,} wrong",
+        **_load_lines(result),
         "Epoch": spread("epoch"),
         "Projected": f"{figures['projected_mean']:.3f} s with a core for each thread (a model)",
         "Precompute": spread("wn"),
@@ -40,6 +43,36 @@ def describe(result: RunResult) -> str:
     if not result.oblivious:
         lines["INSECURE"] = "this engine hides nothing: it shows who writes to whom"
     return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
+
+
+def _load_lines(result: RunResult) -> dict[str, str]:
+    spec, figures, lines = result.spec, result.summary(), {}
+    if spec.load:
+        lines["Load"] = (
+            f"{spec.load:g} a second from each client; {result.queued:,} still queued at the end"
+        )
+    if spec.online < 1:
+        session = counted(spec.session_epochs, "epoch")
+        lines["Online"] = f"{100 * spec.online:g}% of the clients, for {session} at a time; " + (
+            f"{result.stored:,} messages still stored at the end"
+            if spec.params.backlog
+            else "with no backlog, the others' mail is dropped"
+        )
+    if figures["latency_p50"]:
+        lines["Latency"] = "{latency_p50:.3f} s median, {latency_p99:.3f} s at 99%".format_map(
+            figures
+        )
+    lines["Throughput"] = (
+        "{throughput:,.0f} messages a second, with an epoch every {period:.3f} s".format_map(
+            figures
+        )
+    )
+    if spec.epoch_ms and figures["period"] > _LATE * spec.epoch_ms / 1000:
+        lines["LATE"] = f"the fleet and its clients could not keep a period of {spec.epoch_ms} ms"
+    lines["A client"] = (
+        f"moves {format_bytes(figures['client_bytes'])} an epoch, with {spec.sockets} sockets"
+    )
+    return lines
 
 
 def _network(result: RunResult) -> str:

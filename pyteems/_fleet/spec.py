@@ -1,22 +1,40 @@
 """What an experiment is, and what it needs."""
 
+import math
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from typing import Any
 
 from pyteems import _core
 from pyteems._backend import BACKENDS, enclave_bytes
 from pyteems._errors import InputError
 from pyteems._formats.network import Network
-from pyteems._formats.params import Params, encode, on_channel, plan_of, whole_number
+from pyteems._formats.params import (
+    CHANNELS,
+    Params,
+    clients_on,
+    encode,
+    on_channel,
+    plan_of,
+    real_number,
+    whole_number,
+)
 from pyteems._host.emulation import held_bytes
+from pyteems._host.stored_mail import fold_interval
 
 WARM_UP_EPOCHS = 1
+SOCKETS = ("shared", "per-client")
 _MAX_EPOCHS = 100_000
+_MAX_EPOCH_MS = 3_600_000
+_SHARED_LINKS = 64  # To each home, if clients come and go.
+_MOST_OWN_LINKS = 2**16  # That an enclave has room for.
 _FIRST_FIELDS = ("params", "channel", "epochs", "traffic", "seed", "backend")
 # Beside the enclaves and the swarm's own arrays: interpreters, buffers and sockets.
 _HOST_BYTES = 64 * 2**20
 _SERVER_BYTES = 16 * 2**20
 _PEER_BYTES = 128 * 2**10
+_LINK_BYTES = 16 * 2**10
+_DATABASE_BYTES = 24 * 2**20
 
 
 @dataclass(frozen=True)
@@ -33,18 +51,47 @@ class RunSpec:
     rtt_ms: float | None = None
     link_gbps: float | None = None
     client_rtt_ms: float | None = None
+    epoch_ms: int = 0  # 0 for one epoch right after another.
+    load: float | None = None  # None fills every slot.
+    online: float = 1.0
+    session_epochs: int = 10
+    sockets: str = "shared"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "epochs", whole_number("epochs", self.epochs, 1, _MAX_EPOCHS))
-        object.__setattr__(self, "seed", whole_number("seed", self.seed, 0, 2**64 - 1))
-        for name, choices in (("traffic", _core.TRAFFIC), ("backend", BACKENDS)):
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-        if self.effective.backlog:
-            raise InputError("an experiment stores no mail, so backlog must be 0")
-        if network := self.emulated:
-            for name, value in asdict(network).items():
-                object.__setattr__(self, name, value)
+        checked = {
+            "channel": _one_of("channel", self.channel, CHANNELS),
+            "epochs": whole_number("epochs", self.epochs, 1, _MAX_EPOCHS),
+            "traffic": _one_of("traffic", self.traffic, _core.TRAFFIC),
+            "seed": whole_number("seed", self.seed, 0, 2**64 - 1),
+            "backend": _one_of("backend", self.backend, BACKENDS),
+            **(asdict(self.emulated) if self.emulated else {}),
+            "epoch_ms": whole_number("epoch_ms", self.epoch_ms, 0, _MAX_EPOCH_MS),
+            "load": _load(self.load),
+            "online": real_number("online, a share of the clients,", self.online, 0.001, 1),
+            "session_epochs": whole_number("session_epochs", self.session_epochs, 1, _MAX_EPOCHS),
+            "sockets": _one_of("sockets", self.sockets, SOCKETS),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        if self.sockets == "per-client" and clients_on(self.params, 0) > _MOST_OWN_LINKS:
+            raise InputError(
+                f"a server holds at most {_MOST_OWN_LINKS} connections; add servers, or let the"
+                " clients share their sockets"
+            )
+
+    @property
+    def link_clients(self) -> int:
+        """The most that share one connection, and so come and go together."""
+        if self.sockets == "per-client":
+            return 1
+        return math.ceil(clients_on(self.params, 0) / (_SHARED_LINKS if self.online < 1 else 1))
+
+    @property
+    def workload(self) -> dict[str, Any]:
+        """The arguments of `_core.Workload`."""
+        names = ("traffic", "seed", "online", "session_epochs", "link_clients")
+        given = {name: getattr(self, name) for name in names}
+        return given | {"epochs": WARM_UP_EPOCHS + self.epochs, "load": self.load or 0}
 
     @property
     def emulated(self) -> Network | None:
@@ -71,6 +118,22 @@ class RunSpec:
                 raise InputError(f"{name} must be given")
         params = Params(**{name: values.pop(name) for name in of_params if name in values})
         return cls(params, **values)
+
+
+def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return str(value)
+
+
+def _load(value: float | None) -> float | None:
+    if value is None:
+        return None
+    if load := real_number("load", value, 0, 1e6):
+        return load
+    raise InputError(
+        "load must be at least 0.000001; leave it out to fill every slot, or take the traffic idle"
+    )
 
 
 def flat(spec: RunSpec) -> dict[str, Any]:
@@ -112,6 +175,16 @@ def host_bytes(spec: RunSpec, servers: int) -> int:
     server = enclave_bytes(params, spec.backend) + _SERVER_BYTES + params.servers * _PEER_BYTES
     if network := spec.emulated:
         server += min(held_bytes(network), enclave_bytes(params, "native"))
-    mailboxes = plan.mailbox_stream_bytes(plan.max_clients)
-    swarm = _core.swarm_bytes(encode(params), servers, WARM_UP_EPOCHS + spec.epochs)
-    return _HOST_BYTES + swarm + servers * (server + mailboxes)
+    if params.backlog:
+        server += _DATABASE_BYTES + 2 * plan.state_bytes
+        if spec.online < 1:  # All its stored mail may be on the way out at the end.
+            parcels = min(spec.epochs + 1, 2 * fold_interval(params))
+            server += plan.max_clients * (plan.folded_bytes + parcels * plan.parcel_bytes)
+    links = math.ceil(plan.max_clients / spec.link_clients)
+    server += links * (_LINK_BYTES + plan.mailbox_stream_bytes(spec.link_clients))
+    swarm_bytes = partial(
+        _core.swarm_bytes, encode(params), workload=_core.Workload(**spec.workload)
+    )
+    if spec.sockets == "per-client":  # Each home's clients have a process of their own.
+        return _HOST_BYTES + servers * (server + _SERVER_BYTES + swarm_bytes(1))
+    return _HOST_BYTES + swarm_bytes(servers) + servers * server

@@ -10,6 +10,7 @@ from pathlib import Path
 from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._formats.params import Params
+from pyteems._host.link import Link
 from pyteems._host.salvage import salvage
 from pyteems._host.stored_mail import StoredMail
 
@@ -59,6 +60,7 @@ class Database:
 
     def __init__(self, path: Path, params: Params, *, create: bool) -> None:
         self.path = path
+        self._servers = params.servers
         self._version = 0
         if not create and not path.exists():
             raise TeemsError(f"its database {path} is missing; put it back from where it was moved")
@@ -111,6 +113,11 @@ class Database:
         """The frames of all that waits for a client, oldest first."""
         with self._errors():
             return self._mail.waiting(client)
+
+    def send_waiting_mail(self, link: Link, first: int, count: int) -> None:
+        """For `Frontend.on_attached`."""
+        for client in range(first, first + count * self._servers, self._servers):
+            link.send(self.waiting(client))
 
     def count_set_aside(self) -> int:
         with self._errors():

@@ -11,7 +11,6 @@ from pyteems._fleet.role import Controller, log
 from pyteems._fleet.server_start import ServerStart
 from pyteems._host.database import Database
 from pyteems._host.frontend import most_clients
-from pyteems._host.link import Link
 from pyteems._host.server import Server
 from pyteems._service.evidence import send_evidence
 from pyteems._service.recovery import Recovery
@@ -38,12 +37,8 @@ async def run(controller: Controller, settings: Message) -> None:
     if settings["attest"]:
         await send_evidence(controller, enclave, backend)
 
-    def send_waiting_mail(link: Link, first: int, count: int) -> None:
-        for client in range(first, first + count * params.servers, params.servers):
-            link.send(database.waiting(client))
-
     def prepare(server: Server) -> None:
-        server.frontend.on_attached = send_waiting_mail
+        server.frontend.on_attached = database.send_waiting_mail
         controller.status, controller.computing_is_progress = partial(watch.status, server), False
         # No client may be sent mail of an epoch that will run again.
         database.resume_after(epoch, state)

@@ -10,12 +10,13 @@ from typing import Any
 from pyteems import _core, _engines
 from pyteems._backend import BACKENDS
 from pyteems._errors import InputError, TeemsWarning
+from pyteems._fleet.spec import SOCKETS
 from pyteems._formats.params import CHANNELS
 from pyteems._formats.text import likely_fix
 
 MAX_POINTS = 2000
-WORDS = {"channel": CHANNELS, "traffic": _core.TRAFFIC, "backend": BACKENDS}
-DECIMALS = ("rtt_ms", "link_gbps", "client_rtt_ms")  # The parameters that take fractions.
+WORDS = {"channel": CHANNELS, "traffic": _core.TRAFFIC, "backend": BACKENDS, "sockets": SOCKETS}
+DECIMALS = ("rtt_ms", "link_gbps", "client_rtt_ms", "load", "online")  # These take fractions.
 
 _ALWAYS_DOUBLING = ("clients", "msg_size")
 _TOO_MANY = f"has more than the limit of {MAX_POINTS} values"

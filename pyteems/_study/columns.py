@@ -17,7 +17,17 @@ LETTERS = {"clients": "N", "servers": "M", "threads": "T", "msg_size": "B", "epo
 SIZES = ["N", "M", "T", "B"]
 OTHER_NUMBERS = ("token_out", "token_in", "id_out", "id_in", "token_cycle", "seed")
 # Results of 0.1.0 lack these, and count as having these values.
-LATER_SETTINGS: dict[str, float | str] = {"rtt_ms": 0.0, "link_gbps": 0.0, "client_rtt_ms": 0.0}
+LATER_SETTINGS: dict[str, float | str] = {
+    "rtt_ms": 0.0,
+    "link_gbps": 0.0,
+    "client_rtt_ms": 0.0,
+    "epoch_ms": 0,
+    "load": 0.0,
+    "online": 1.0,
+    "session_epochs": 10,
+    "backlog": 0,
+    "sockets": "shared",
+}
 SETTINGS = [
     *(*SIZES, "E", "channel", "engine", "backend", "network", "traffic"),
     *(*OTHER_NUMBERS, "engine_sha256", *LATER_SETTINGS),
@@ -31,6 +41,14 @@ MEANS = {
     "cpu": "cpu",
     "projected": "projected",
 }
+LOAD_MEASURES = {
+    "latency_p50": "Median latency (s)",
+    "latency_p99": "99th percentile of the latency (s)",
+    "throughput": "Messages delivered a second",
+    "period": "Time from one epoch to the next (s)",
+    "client_bytes": "What one client moves in an epoch (bytes)",
+}
+LOAD_COUNTS = ("queued", "stored")
 POOLED = [f"{name}_{of}" for name in ("epoch", "wn", "bytes") for of in ("mean", "stddev", "max")]
 STEP_COLUMNS = [f"step_{step}" for step in STEPS]
 COUNTS = ("sent", "delivered", "dropped", "wrong")
@@ -59,6 +77,10 @@ KINDS: dict[str, Kind] = {
     "oblivious": ("true", "false"),
     "rounds": int,
     **{name: type(usual) for name, usual in LATER_SETTINGS.items()},
+    **dict.fromkeys(LOAD_MEASURES, float),
+    **{f"{measure}_ci95": float for measure in LOAD_MEASURES},
+    **dict.fromkeys(LOAD_COUNTS, int),
+    "latency_histogram": str,
 }
 
 MEASURES = {
@@ -77,6 +99,8 @@ MEASURES = {
     "rounds": "Rounds between servers in an epoch",
     "peak_rss_bytes": "Peak memory of all servers (bytes)",
     **{count: f"Messages {count}" for count in COUNTS},
+    **LOAD_MEASURES,
+    **{count: f"Messages still {count} at the end" for count in LOAD_COUNTS},
 }
 
 

@@ -1,5 +1,6 @@
 """Turns launches into rows: one for each point, or one for each server and epoch."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import AwareDatetime, BaseModel
 
-from pyteems._fleet.records import RunResult
+from pyteems._fleet.records import RunResult, latency_figures
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec
 from pyteems._study.columns import (
@@ -17,6 +18,8 @@ from pyteems._study.columns import (
     FORMAT_VERSION,
     KINDS,
     LATER_SETTINGS,
+    LOAD_COUNTS,
+    LOAD_MEASURES,
     MEANS,
     POOLED,
     STEP_COLUMNS,
@@ -80,6 +83,18 @@ def summary_row(launches: Sequence[LaunchRecord]) -> dict[str, Any]:
         "format": FORMAT_VERSION,
         "oblivious": results[0].oblivious,
         "rounds": results[0].rounds,
+        **_load_figures(each_launch),
+        **{name: value or math.nan for name, value in latency_figures(results).items()},
+    }
+
+
+def _load_figures(each_launch: pd.DataFrame) -> dict[str, float]:
+    """Of the launches that have them, which those of 0.1.0 do not."""
+    known = {name: each_launch[name].dropna().astype(float) for name in LOAD_MEASURES}
+    return {
+        **{name: values.mean() for name, values in known.items()},
+        **{interval_column(name): half_width(list(values)) for name, values in known.items()},
+        **{name: pd.to_numeric(each_launch[name]).sum(min_count=1) for name in LOAD_COUNTS},
     }
 
 

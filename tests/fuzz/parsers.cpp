@@ -161,7 +161,7 @@ void swarm_side(World& world, Input& input) {
   static const crypto::Identity server{{1}, suite.x25519_public({1})};
   Params params = input.small_params();
   params.servers = 1;
-  swarm::Swarm swarm(params, server.public_key, {{0, {}}}, "uniform", 0, 8);
+  swarm::Swarm swarm(params, server.public_key, {{0, {}}}, {.epochs = 8});
   swarm::ClientGroup& group = swarm.group(0);
   const auto deliver = [&](Buffer frame) {
     if (input.below(8) == 7) input.damage(frame);

@@ -9,14 +9,17 @@ from pyteems._memory_fleet import MemoryFleet
 
 
 class SwarmRun:
-    def __init__(self, params, pattern, backend, epochs):
+    def __init__(self, params, pattern, backend, epochs, load=0):
+        self._arrived_seconds = 0
         self.fleet = MemoryFleet(params, backend)
         homes = range(min(params.clients, params.servers))
         invitations = {home: self.fleet.invitation(home) for home in homes}
-        self.swarm = _core.Swarm(encode(params), self.fleet.keys, invitations, pattern, 7, epochs)
+        self.swarm = _core.Swarm(
+            encode(params), self.fleet.keys, invitations, _core.Workload(pattern, 7, epochs, load)
+        )
         for home in homes:
             end = SimpleNamespace(
-                feed=partial(self.swarm.feed, home), drain=partial(self.swarm.drain, home)
+                feed=partial(self._feed, home), drain=partial(self.swarm.drain, home)
             )
             self.fleet.join(home, end)
         for _ in range(self.swarm.setup_epochs):
@@ -28,7 +31,11 @@ class SwarmRun:
     def __exit__(self, *_):
         self.fleet.close()
 
-    def epoch(self):
-        self.swarm.begin_epoch()
+    def _feed(self, home, data):
+        return self.swarm.feed(home, data, self._arrived_seconds)
+
+    def epoch(self, seconds=0, arrived_seconds=0):
+        self._arrived_seconds = arrived_seconds
+        self.swarm.begin_epoch(seconds)
         self.fleet.run_epoch()
         return self.swarm.tally()
