@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 
 from pyteems._client import background
-from pyteems._client.courier import Courier
 from pyteems._client.session import Event
+from pyteems._client.session_handler import SessionHandler
 
 _THINKING_SECONDS = 0.02
 
 
-class _LeakyCourier(Courier):
+class _LeakySessionHandler(SessionHandler):
     """Sends nothing until it has had something to say, and from then on answers late."""
 
     _chatting = False
@@ -26,4 +26,4 @@ class _LeakyCourier(Courier):
 
 
 if __name__ == "__main__":
-    background.main(_LeakyCourier)
+    background.main(_LeakySessionHandler)

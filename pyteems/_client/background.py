@@ -10,10 +10,10 @@ import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from pyteems._client.courier import Courier
 from pyteems._client.home import AlreadyOnlineError
 from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
+from pyteems._client.session_handler import SessionHandler
 from pyteems._errors import TeemsError
 
 IMPORT_ROOT = Path(__file__).parents[2]  # A child that starts here imports this very package.
@@ -43,7 +43,9 @@ async def online_in_background(
         await process.wait()
 
 
-async def _until_input_closes(home: Path, consent: Consent, courier_type: type[Courier]) -> None:
+async def _until_input_closes(
+    home: Path, consent: Consent, handler_type: type[SessionHandler]
+) -> None:
     task = asyncio.current_task()
     assert task is not None
     loop = asyncio.get_running_loop()
@@ -55,16 +57,16 @@ async def _until_input_closes(home: Path, consent: Consent, courier_type: type[C
     loop.add_reader(sys.stdin, stop)
     while True:
         with contextlib.suppress(AlreadyOnlineError):
-            await stay_online(home, None, None, consent, courier_type)
+            await stay_online(home, None, None, consent, handler_type)
         await asyncio.sleep(_TAKE_OVER_SECONDS)
 
 
-def main(courier_type: type[Courier] = Courier) -> None:
+def main(handler_type: type[SessionHandler] = SessionHandler) -> None:
     logging.basicConfig(format="%(message)s")
     try:
         with contextlib.suppress(asyncio.CancelledError):
             home, consent = Path(sys.argv[1]), Consent(sys.argv[2:] == ["1"])
-            asyncio.run(_until_input_closes(home, consent, courier_type))
+            asyncio.run(_until_input_closes(home, consent, handler_type))
     except TeemsError as error:
         sys.exit(f"error: {error}")
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from pyteems._client.connection import connect
 from pyteems._client.continuity import Claim
-from pyteems._client.courier import Courier
 from pyteems._client.refusals import BrokenLinkError, OldFleetError, UnreachableError
 from pyteems._client.session import Credentials, Mailbox
+from pyteems._client.session_handler import SessionHandler
 from pyteems._errors import TeemsError
 from pyteems._formats.manifest import Manifest
 
@@ -21,17 +21,19 @@ log = logging.getLogger("pyteems.client")
 
 
 class Link:
-    """Keeps a courier connected to its home server."""
+    """Keeps a session handler connected to its home server."""
 
-    def __init__(self, manifest: Manifest, credentials: Credentials, courier: Courier) -> None:
+    def __init__(
+        self, manifest: Manifest, credentials: Credentials, handler: SessionHandler
+    ) -> None:
         self._manifest = manifest
         self._credentials = credentials
-        self._courier = courier
+        self._handler = handler
         self._trouble = ""
         self._pause = _FIRST_PAUSE_SECONDS
 
     async def run(self, timeout: float | None) -> None:
-        """Until the courier's epochs are over, or none has ended for `timeout` seconds."""
+        """Until the handler's epochs are over, or none has ended for `timeout` seconds."""
         try:
             async with asyncio.timeout(timeout) as deadline:
 
@@ -39,7 +41,7 @@ class Link:
                     if timeout is not None:
                         deadline.reschedule(asyncio.get_running_loop().time() + timeout)
 
-                while self._courier.epochs_left != 0:
+                while self._handler.epochs_left != 0:
                     try:
                         await self._attend(extend)
                     except UnreachableError as error:
@@ -50,22 +52,22 @@ class Link:
             cause = self._trouble or "the fleet has stalled, or its epochs are longer than that"
             raise TeemsError(f"no epoch ended in {timeout:g} seconds: {cause}") from None
         finally:
-            self._courier.link_lost()
+            self._handler.link_lost()
 
     async def _attend(self, on_epoch: Callable[[], None]) -> None:
         try:
-            await self._hold_session(self._courier.claim(), on_epoch)
+            await self._hold_session(self._handler.claim(), on_epoch)
         except OldFleetError:
-            self._courier.allow_version_1()
+            self._handler.allow_version_1()
             await self._hold_session(None, on_epoch)
 
     async def _hold_session(self, claim: Claim | None, on_epoch: Callable[[], None]) -> None:
-        manifest, who, pace = self._manifest, self._credentials, self._courier.pace
+        manifest, who, pace = self._manifest, self._credentials, self._handler.pace
         home_server = who.client % manifest.params.servers
         async with connect(manifest, home_server, who, claim, pace) as connection:
-            while self._courier.epochs_left != 0:
+            while self._handler.epochs_left != 0:
                 event = await connection.next_event()
-                self._courier.handle(event, connection.send_bundle)
+                self._handler.handle(event, connection.send_bundle)
                 if isinstance(event, Mailbox):
                     on_epoch()
                     if self._trouble:
@@ -73,7 +75,7 @@ class Link:
                     self._trouble, self._pause = "", _FIRST_PAUSE_SECONDS
 
     async def _back_off(self, trouble: str) -> None:
-        self._courier.link_lost()
+        self._handler.link_lost()
         if not self._trouble:
             log.warning("%s; trying again", trouble)
         self._trouble = trouble

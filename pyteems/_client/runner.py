@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pyteems._client.courier import Courier
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, disk_errors, online_lock
 from pyteems._client.lease import Lease
@@ -18,6 +17,7 @@ from pyteems._client.mail_handler import MailHandler
 from pyteems._client.pace import HANDLER_SECONDS
 from pyteems._client.refusals import RefusedError
 from pyteems._client.rollback import Consent
+from pyteems._client.session_handler import SessionHandler
 
 
 async def stay_online(
@@ -25,7 +25,7 @@ async def stay_online(
     epochs: int | None,
     timeout: float | None,
     consent: Consent,
-    courier_type: type[Courier] = Courier,
+    handler_type: type[SessionHandler] = SessionHandler,
 ) -> None:
     """Returns, or is cancelled, only once all mail that arrived has been processed."""
     with disk_errors(), online_lock(folder), contextlib.closing(Home(folder)) as home:
@@ -33,13 +33,13 @@ async def stay_online(
         while True:
             start = time.monotonic() + HANDLER_SECONDS
             exchange = Exchange(home.manifest.params)
-            courier = courier_type(exchange, home.spool, home.continuity(), epochs)
-            link = Link(home.manifest, home.identity.credentials, courier)
+            session_handler = handler_type(exchange, home.spool, home.continuity(), epochs)
+            link = Link(home.manifest, home.identity.credentials, session_handler)
             worker = _HandlerThread(folder, exchange)
             try:
                 return await _run_both(_LinkThread(link, start, timeout, worker), worker)
             except RefusedError as error:
-                consent.answer(home, error, was_attached=courier.version > 0)
+                consent.answer(home, error, was_attached=session_handler.version > 0)
 
 
 async def _run_both(link: "_LinkThread", handler: "_HandlerThread") -> None:

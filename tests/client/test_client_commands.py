@@ -14,10 +14,10 @@ from textual.widgets import Input
 from pyteems._cli import main
 from pyteems._client import enrolment
 from pyteems._client.chat import Chat
-from pyteems._client.courier import Courier
 from pyteems._client.home import online_lock
 from pyteems._client.layout import bundle_body
 from pyteems._client.session import Delivery, Joined, Mailbox
+from pyteems._client.session_handler import SessionHandler
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]\nalice: forged"
 
@@ -40,7 +40,7 @@ def test_a_letter_through_its_three_states(fleet):
     states = [user(alice.home.folder, "outbox").stdout.split()[2]]
     fleet.run(12)
     states.append(user(alice.home.folder, "outbox").stdout.split()[2])
-    fleet.visit(bob, 6)
+    fleet.sync(bob, 6)
     states.append(json.loads(user(alice.home.folder, "outbox", "--json").stdout)[0]["state"])
     assert states == ["queued", "committed", "delivered"]
     as_json, plain = (user(bob.home.folder, "inbox", *flag).stdout for flag in (["--json"], []))
@@ -151,12 +151,14 @@ def test_bundles_leave_and_mail_is_saved_while_the_mail_handler_is_stuck(fleet):
     alice, _ = fleet.friends()
     alice.send("bob", "waiting")
     start, bundles = alice.epoch, []
-    courier = Courier(alice.exchange, alice.home.spool, alice.home.continuity(), None)
+    session_handler = SessionHandler(
+        alice.exchange, alice.home.spool, alice.home.continuity(), None
+    )
     events = [Joined(None, start + 1)]
     events += [Mailbox(Delivery(start + n, b"mail"), True, 0, b"") for n in (1, 2, 3)]
     with alice.home.store.writing():
         for event in events:
-            courier.handle(event, lambda saved, body: bundles.append((saved - start, body)))
+            session_handler.handle(event, lambda saved, body: bundles.append((saved - start, body)))
     assert bundles == [(saved, bundle_body(fleet.params)) for saved in (0, 0, 1, 2)]
     assert len(alice.home.spool.waiting()) == 3
 

@@ -27,13 +27,13 @@ def test_first_contact_in_any_order_without_ever_being_online_together(fleet, or
         "alice adds": lambda: alice.add("bob", bob.address),
         "bob adds": lambda: bob.add("alice", alice.address),
         "alice sends": lambda: alice.send("bob", "hello"),
-        "alice syncs": lambda: fleet.visit(alice, 5),
-        "bob syncs": lambda: fleet.visit(bob, 5),
+        "alice syncs": lambda: fleet.sync(alice, 5),
+        "bob syncs": lambda: fleet.sync(bob, 5),
     }
     for command in order:
         commands[command]()
     for user in (alice, bob, alice, bob):
-        fleet.visit(user, 5)
+        fleet.sync(user, 5)
     assert bob.texts() == ["hello"]
 
 
@@ -94,7 +94,7 @@ def test_all_that_is_committed_outlasts_the_senders_absence_and_a_restart(make_f
     assert alice.states() == ["committed"] * committed + ["queued"] * (20 - committed)
     assert 4 <= committed < 20, "the backlog must fill for this test to mean anything"
     fleet.restart()
-    fleet.visit(bob, 1)
+    fleet.sync(bob, 1)
     assert bob.texts() == texts[:committed]
     alice.go_online()
     bob.go_online()
@@ -110,7 +110,7 @@ def test_short_texts_share_a_cell(make_fleet):
         alice.send("bob", str(number))
         fleet.run(5)
     assert alice.states() == ["committed"] * 8
-    fleet.visit(bob, 1)
+    fleet.sync(bob, 1)
     assert bob.texts() == list("01234567")
 
 
@@ -184,7 +184,7 @@ def test_a_conversation_comes_back_when_neither_token_works(make_fleet, fault):
             fleet.restart()
     alice.send("bob", "back again")
     for user in (alice, bob) * 3:
-        fleet.visit(user, 8)
+        fleet.sync(user, 8)
     assert bob.texts() == ["back again"]
 
 
@@ -235,8 +235,8 @@ def test_a_blocked_request_stays_blocked(fleet):
     alice, bob = fleet.user("alice"), fleet.user("bob")
     bob.block(alice.address)
     alice.add("bob", bob.address)
-    fleet.visit(alice, 4)
-    fleet.visit(bob, 1)
+    fleet.sync(alice, 4)
+    fleet.sync(bob, 1)
     assert [contact.state for contact in bob.contacts()] == ["blocked"]
 
 
@@ -300,6 +300,6 @@ def test_spooled_mail_is_taken_in_once_whenever_the_process_dies(fleet, monkeypa
             bob.go_online()
         bob.go_offline()
         fleet.servers.parcels.clear()
-    fleet.visit(bob, 1)
+    fleet.sync(bob, 1)
     assert bob.texts() == ["hello"]
     assert not bob.home.spool.waiting()

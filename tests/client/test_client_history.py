@@ -74,7 +74,7 @@ def test_consent_holds_for_one_rollback(fleet):
     alice.go_online(accept_rollback=True)
     fleet.run(3)
     fleet.restart()
-    fleet.visit(alice, 3)
+    fleet.sync(alice, 3)
     fleet.restart(before)
     assert refusal_of(alice.go_online) is Refusal.other_history
 
@@ -98,9 +98,9 @@ def test_the_copy_that_was_replaced_is_told_so(fleet):
     alice = fleet.user("alice")
     alice.go_online()
     fleet.run()
-    first = alice.courier
+    first = alice.session_handler
     alice.go_offline()
-    fleet.visit(alice, 1)
-    alice.courier = first
+    fleet.sync(alice, 1)
+    alice.session_handler = first
     with pytest.raises(RefusedError, match="another copy of this home"):
         alice.reconnect()

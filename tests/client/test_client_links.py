@@ -83,7 +83,7 @@ def test_a_dead_link_is_replaced(create, relay, caplog, monkeypatch):
 
 
 def test_the_link_waits_for_no_work_on_mail(create, tmp_path, monkeypatch):
-    async def visit():
+    async def stay_online():
         alice = await create("alice")
         async with alice.online():
             try:
@@ -94,11 +94,11 @@ def test_the_link_waits_for_no_work_on_mail(create, tmp_path, monkeypatch):
 
     is_done, process = threading.Event(), MailHandler.process
     monkeypatch.setattr(MailHandler, "process", lambda *args: is_done.wait() and process(*args))
-    asyncio.run(visit())
+    asyncio.run(stay_online())
 
 
 def test_version_1_serves_with_a_warning_until_version_2_has_worked(create, caplog, monkeypatch):
-    async def visit():
+    async def stay_online():
         with monkeypatch.context() as old_fleet:
             old_fleet.setattr(session, "_VERSION", unknown_request)
             alice = await create("alice")
@@ -114,11 +114,11 @@ def test_version_1_serves_with_a_warning_until_version_2_has_worked(create, capl
             await alice.sync(2, timeout=60)
 
     unknown_request = 99  # The enclave answers it as an old one answers the question for version 2.
-    asyncio.run(visit())
+    asyncio.run(stay_online())
 
 
 def test_of_two_live_copies_the_first_stops_and_says_why(create, tmp_path):
-    async def visit():
+    async def stay_online():
         alice = await create("alice")
         enrolled = alice.epoch
         with Client(shutil.copytree(tmp_path / "alice", tmp_path / "copy")) as copy:
@@ -128,4 +128,4 @@ def test_of_two_live_copies_the_first_stops_and_says_why(create, tmp_path):
                 with pytest.raises(TeemsError, match="another copy of this home"):
                     await first
 
-    asyncio.run(visit())
+    asyncio.run(stay_online())

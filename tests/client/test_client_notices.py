@@ -105,9 +105,9 @@ def test_a_failed_download_keeps_the_user_online_and_is_tried_again(fleet):
     fleet.run_until(lambda: len(bob.inbox()) == 2)
     assert (bob.inbox()[0].path, notices(bob)) == (None, [("download", "alice")])
     bob.go_offline()
-    fleet.visit(bob, 1)
+    fleet.sync(bob, 1)
     obstacle.unlink()
-    fleet.visit(bob, 1)
+    fleet.sync(bob, 1)
     assert bob.inbox()[0].path.read_bytes() == b"pixels"
 
 

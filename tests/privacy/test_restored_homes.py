@@ -6,7 +6,7 @@ import random
 import pytest
 
 from pyteems._audit.worlds.user import introduce
-from pyteems._client.courier import Courier
+from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
 
 SEEDS = int(os.environ.get("RESTORES", "12"))
@@ -111,7 +111,7 @@ def test_delivered_means_received_and_later_letters_arrive(make_fleet, seed):
 
 def test_it_catches_a_client_that_compares_only_offsets(make_fleet, monkeypatch):
     monkeypatch.setattr(Stream, "_crcs_agree", lambda *_: True)
-    monkeypatch.setattr(Courier, "_is_old_copy", lambda *_: False)
+    monkeypatch.setattr(SessionHandler, "_is_old_copy", lambda *_: False)
     with pytest.raises(AssertionError, match="delivered but never received"):  # noqa: PT012
         for seed in range(12):
             restore_at_random(make_fleet, seed)

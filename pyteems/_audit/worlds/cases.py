@@ -75,7 +75,7 @@ def restore(world: World) -> None:
         world.run((terms(bob.conversation().held).phase - world.servers.epoch) % 2)
         copy, before = bob.copy_home(), alice.texts()
         bob.send("alice", "forgotten")
-        world.visit(bob, epochs)
+        world.sync(bob, epochs)
         world.run(2)
         demand(alice.texts() == [*before, "forgotten"], "the letter to be forgotten did not leave")
         bob.restore_home(copy)
@@ -149,11 +149,11 @@ def hellos(world: World) -> None:
     """Someone whom Alice has added never answers, and notes when she asks again."""
     alice, *others = (world.user(name) for name in ("alice", "bob", "carol", "dave"))
     world.trust(alice, world.intruder(HostileContact))
-    world.visit(alice, 2 * _TURNS)
+    world.sync(alice, 2 * _TURNS)
     for other in others * world.secret:
         alice.add(other.name, other.address)
     for epochs in (_TURNS + 8, _TURNS + 2, _TURNS + 2):
-        world.visit(alice, epochs)
+        world.sync(alice, epochs)
         world.run(_TURNS)
 
 
@@ -182,13 +182,13 @@ def renewals(world: World) -> None:
     mallory = world.intruder(HostileContact)
     for other in others * world.secret:
         alice.add(other.name, other.address)
-    world.visit(alice, 2 * _TURNS)
+    world.sync(alice, 2 * _TURNS)
     world.trust(alice, mallory)
     alice.go_online()
     make_contact(world, [mallory])
     alice.go_offline()
     world.run(Lease().renewal)
-    world.visit(alice, 3 * _TURNS)
+    world.sync(alice, 3 * _TURNS)
 
 
 def lanes(world: World) -> None:

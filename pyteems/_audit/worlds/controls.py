@@ -14,11 +14,11 @@ from pyteems._audit.worlds.world import World, compare
 from pyteems._client.address import Address
 from pyteems._client.continuity import NO_INCARNATION, Continuity
 from pyteems._client.conversation import Conversation
-from pyteems._client.courier import Courier
 from pyteems._client.layout import NO_TOKEN, Outgoing
 from pyteems._client.lease import TokenClock
 from pyteems._client.mail_handler import MailHandler
 from pyteems._client.planning import Planner
+from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
 
 _Patch = Callable[[], contextlib.AbstractContextManager[object]]
@@ -128,7 +128,7 @@ CONTROLS = [
     Control(
         "forward secrecy",
         _case("seizure"),
-        _always(Courier, "claim", None),
+        _always(SessionHandler, "claim", None),
         "the keys in a seized home opened",
     ),
     Control("packet turns", _case("receipts"), _NO_PACKET_TURNS),

@@ -111,7 +111,7 @@ class SteppedFleet:
         self.run(16)
         return alice, bob
 
-    def visit(self, user: User, epochs: int) -> None:
+    def sync(self, user: User, epochs: int) -> None:
         user.go_online()
         self.run(epochs)
         user.go_offline()

@@ -9,7 +9,6 @@ from pyteems._audit.worlds.servers import Servers
 from pyteems._client.client import Client
 from pyteems._client.continuity import Continuity
 from pyteems._client.conversation import Conversation
-from pyteems._client.courier import Courier
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, make_folder, make_store
 from pyteems._client.lease import Lease
@@ -17,6 +16,7 @@ from pyteems._client.mail_handler import MailHandler
 from pyteems._client.refusals import RefusedError
 from pyteems._client.rollback import Consent
 from pyteems._client.session import Joined, Session
+from pyteems._client.session_handler import SessionHandler
 from pyteems._client.store import Identity
 
 
@@ -58,7 +58,9 @@ class User(Client):
         while True:
             self._handler = MailHandler(self.home, self._lease)
             self.exchange = Exchange(self.servers.params)
-            self.courier = Courier(self.exchange, self.home.spool, self.home.continuity(), None)
+            self.session_handler = SessionHandler(
+                self.exchange, self.home.spool, self.home.continuity(), None
+            )
             self.exchange.serve(self._handler)
             try:
                 return self.reconnect()
@@ -69,13 +71,13 @@ class User(Client):
     def reconnect(self) -> None:
         """As a client that has stayed running does."""
         who = self.home.identity.credentials
-        self.session = self.servers.open_session(who, claim=self.courier.claim())
+        self.session = self.servers.open_session(who, claim=self.session_handler.claim())
         self.take(b"".join(self.servers.parcels[self.id]))
 
     def lose_link(self) -> None:
         """The client notices, and keeps running."""
         if self.session:
-            self.courier.link_lost()
+            self.session_handler.link_lost()
             self.exchange.serve(self._handler)
         self.go_offline()
 
@@ -89,13 +91,13 @@ class User(Client):
         assert self.session
         self.session.receive(data)
         while event := self.session.next_event():
-            self.courier.handle(event, self._send_bundle)
+            self.session_handler.handle(event, self._send_bundle)
         self.exchange.serve(self._handler)
 
     def _send_bundle(self, saved: int, body: bytes) -> None:
         assert self.session
         self.bundles.append(body)
-        self.session.send_bundle(saved, body, self.courier.pace.lead)
+        self.session.send_bundle(saved, body, self.session_handler.pace.lead)
         frame = self.session.take_output()
         if not self.loses_bundle():
             self.servers.feed(self.id, frame)

@@ -19,7 +19,7 @@ from pyteems._client.spool import Spool
 log = logging.getLogger("pyteems.client")
 
 
-class Courier:
+class SessionHandler:
     def __init__(
         self, exchange: Exchange, spool: Spool, continuity: Continuity, epochs: int | None
     ) -> None:
