@@ -12,7 +12,4 @@ void expect_public(ConstBytes bytes);
 // Whether every byte has a tainted bit. False under no tracker.
 bool is_secret(ConstBytes bytes);
 
-// The counts are written at exit, by code that the tracker cannot follow.
-void stop_tracking();
-
 }  // namespace teems::audit

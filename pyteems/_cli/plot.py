@@ -53,7 +53,7 @@ _SCALE = click.Choice(SCALES, case_sensitive=False)
 @click.option(
     "--label", "labels", multiple=True, metavar="TEXT", help="Rename a line; repeat for the next."
 )
-@click.option("--xscale", type=_SCALE, help="[default: log if the values span a factor of 4]")
+@click.option("--xscale", type=_SCALE, help="[default: log if the values span a wide range]")
 @click.option("--yscale", type=_SCALE, help="Likewise.")
 @click.option(
     "--format",

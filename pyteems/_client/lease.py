@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pyteems._formats.bundles import terms
+from pyteems._client.layout import terms
 
 
 @dataclass(frozen=True)

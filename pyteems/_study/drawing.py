@@ -68,6 +68,7 @@ def draw_lines(
             getattr(options, f"{name}scale"),
             is_setting=title.is_setting,
             decimal=options.for_paper or not titles[0].is_size,
+            log_from_ratio=4 if titles[0].is_size else 16,
         )
     canvas = Canvas(options, len(panels))
     handles, any_cut = {}, False

@@ -145,18 +145,19 @@ def chart(
 
 def cdf(table: pd.DataFrame, options: FigureOptions) -> tuple[str, Figure]:
     """Of the latency's histograms or, with `x`, of that column over the rows."""
-    if options.x:
-        x = quantity(table, options.x)
+    name = options.x or ("latency" if "latency" in table else None)  # A replay's records have it.
+    if name:
+        x = quantity(table, name)
         if not x.is_numeric:
             raise InputError(f"a CDF needs numbers, and {x.name} has text")
         x = replace(x, uses_epoch_time=False)
         if "server" in table and x.name == "cpu":  # That of one server, in a record.
             x = replace(x, label=_SERVER_CPU, short_label=_SERVER_CPU)
-    elif HISTOGRAM in table and table[HISTOGRAM].notna().any():
+    elif table[HISTOGRAM].notna().any():
         x = Quantity("latency", "Latency (s)", "Latency (s)", table[HISTOGRAM].replace("", np.nan))
     else:
         raise InputError(
-            "these results have no latencies; run them with --epoch-ms, or name another measure "
+            "these results have no latencies; run them again, or name another measure "
             "with --x, such as --x epoch"
         )
     table = table[x.values.notna()]
@@ -165,17 +166,17 @@ def cdf(table: pd.DataFrame, options: FigureOptions) -> tuple[str, Figure]:
     for label, rows, look in series.split(table, columns, named=not options.for_paper):
         parts = rows.groupby("channel") if "" not in panels else [("", rows)]
         steps = [
-            _cumulative(x.values[part.index], bool(options.x)).assign(channel=channel)
+            _cumulative(x.values[part.index], bool(name)).assign(channel=channel)
             for channel, part in parts
         ]
         stepped = {**look, "drawstyle": "steps-post", "markevery": (0.03 * len(lines), 0.2)}
         lines.append(Line(label, pd.concat(steps).assign(xbar=np.nan, ybar=np.nan), stepped))
-    counted = "messages" if not options.x else "records" if "server" in table else "rows"
+    counted = "messages" if x.name == "latency" else "records" if "server" in table else "rows"
     share = f"Share of {counted}"
     y = Quantity("share", share, share, pd.Series())
-    settings = settings_clause(table, [*columns, *_in_headings(panels)])
+    settings = settings_clause(table, _in_sight(panels, columns, options))
     drawn = _Chart(x, y, panels, lines, settings, method_notes(table, [x], options.bandwidth))
-    if not options.x:
+    if not name:
         drawn.notes.append("Each latency is rounded up to the edge of its histogram's bucket.")
     elif "server" in table:
         drawn.notes.append("A record is one server's epoch, with no network cost added.")
@@ -226,7 +227,9 @@ def _measured(
         notes.append(f"Horizontal bars are {x.bars_mean}.")
     if unseen := [each for each in along if each not in (x.name, y.name)]:
         notes.insert(0, f"Along a line, {values_text(table, unseen[0])}.")
-    settings = settings_clause(table, [x.name, y.name, *along, *columns, *_in_headings(panels)])
+    settings = settings_clause(
+        table, [x.name, y.name, *along, *_in_sight(panels, columns, options)]
+    )
     notes += [_PROJECTED_NOTE] * bool(projected)
     return _Chart(x, y, panels, lines + projected, settings, notes)
 
@@ -277,8 +280,9 @@ def _panels(table: pd.DataFrame) -> dict[str, str]:
     return known | {channel: channel for channel in present if channel not in known}
 
 
-def _in_headings(panels: dict[str, str]) -> list[str]:
-    return [] if "" in panels else ["channel"]
+def _in_sight(panels: dict[str, str], columns: list[str], options: FigureOptions) -> list[str]:
+    """The settings that headings and the legend show. A user's own labels may not."""
+    return ([] if "" in panels else ["channel"]) + ([] if options.labels else columns)
 
 
 def _most_varied(table: pd.DataFrame, among: list[str] = series.CHOSEN_SETTINGS) -> str:

@@ -10,7 +10,15 @@ import pandas as pd
 
 from pyteems._errors import InputError, TeemsWarning
 from pyteems._formats.text import likely_fix, plain_name
-from pyteems._study.columns import COUNTS, LETTERS, MEANS, MEASURES, SETTINGS, interval_column
+from pyteems._study.columns import (
+    COUNTS,
+    LETTERS,
+    LOAD_COUNTS,
+    MEANS,
+    MEASURES,
+    SETTINGS,
+    interval_column,
+)
 
 _SETTING_LABELS = {
     "N": "Clients, N",
@@ -21,13 +29,21 @@ _SETTING_LABELS = {
     "rtt_ms": "RTT between servers (ms)",
     "client_rtt_ms": "RTT to clients (ms)",
     "link_gbps": "Link rate (Gbps)",
-    "epoch_ms": "Period (ms)",
+    "epoch_ms": "Clock (ms)",
     "load": "Offered load (messages/s per client)",
+    "online": "Share of clients online",
 }
-_RECORD_LABELS = {
+# Of records, replays and exposures.
+_OTHER_LABELS = {
     "epoch": "Epoch time (s)",
     "wn": "Precomputation (s)",
     "bytes": "Sent by a server (bytes)",
+    "latency": "Latency (s)",
+    "latency_mean": "Mean latency (s)",
+    "latency_p90": "p90 latency (s)",
+    "latency_max": "Longest latency (s)",
+    "days": "Days observed",
+    "named": "Share with a contact named",
 }
 # For a narrow column. Each ends in its unit, which may then be changed.
 _SHORT_LABELS = {
@@ -37,13 +53,20 @@ _SHORT_LABELS = {
     "cpu": "CPU per epoch (core-s)",
     "projected": "Projected epoch time (s)",
     "peak_rss_bytes": "Peak memory (bytes)",
+    "rounds": "Rounds",
+    "latency_p99": "p99 latency (s)",
+    "throughput": "Throughput (messages/s)",
+    "period": "Period (s)",
+    "client_bytes": "Moved by a client (bytes)",
 }
 _EPOCH_TIMES = ("epoch_mean", "epoch_max", "projected")
 _RATE = re.compile(r"(.+)_per_(epoch|second|client|message)")
-_PER_SECOND_NOTE = (
-    "Rates per second divide by the clock's period or, if that is longer or there is no clock, "
-    "by the epoch time, which leaves out ingest and precomputation."
-)
+_PER_SECOND_NOTES = {
+    "period": "Rates per second divide by the time from one epoch to the next.",
+    "epoch_mean": (
+        "Rates per second divide by the epoch time, which leaves out ingest and precomputation."
+    ),
+}
 CONFIDENCE_BARS = "95% confidence intervals over launches"
 
 
@@ -106,7 +129,7 @@ def _stored(table: pd.DataFrame, column: str) -> Quantity:
     values = table[column].replace([np.inf, -np.inf], np.nan)
     if values.isna().all():
         raise NoValuesError(column)
-    label = {**_SETTING_LABELS, **_RECORD_LABELS, **MEASURES}.get(column, column)
+    label = {**_SETTING_LABELS, **_OTHER_LABELS, **MEASURES}.get(column, column)
     if pd.api.types.is_timedelta64_dtype(values):
         values, label = values.dt.total_seconds(), f"{label} (s)"
     elif values.dtype == object:
@@ -130,11 +153,13 @@ def _stored(table: pd.DataFrame, column: str) -> Quantity:
 def _rate(table: pd.DataFrame, base: Quantity, per: str) -> Quantity:
     if base.name in SETTINGS or not base.is_numeric:
         raise InputError(f"{base.name} is no measure, so it has no rate")
+    if base.name in ("throughput", *LOAD_COUNTS):
+        raise InputError(f"{base.name} is not the amount of an epoch; try delivered_per_{per}")
     epochs = table["E"] * table["launches"]
-    clock = table["epoch_ms"] / 1000 if "epoch_ms" in table else np.nan
+    seconds = "period" if table["period"].notna().all() else "epoch_mean"  # 0.1.0 kept no period.
     divisors: dict[str, Any] = {
         "epoch": pd.Series(1.0, table.index),
-        "second": np.fmax(table["epoch_mean"], clock),
+        "second": table[seconds],
         "client": table["N"],
         "message": table["delivered"] / epochs,
     }
@@ -148,9 +173,8 @@ def _rate(table: pd.DataFrame, base: Quantity, per: str) -> Quantity:
     each_epoch = " and epoch" if per == "client" and base.name != "peak_rss_bytes" else ""
     label = f"{subject} per {per}{each_epoch}{unit and f' ({unit}'}"
     if per == "second":  # The divisor varies too, so the base's bars are not the rate's.
-        return Quantity(
-            name, label, label, base.values / divisor, note=_PER_SECOND_NOTE, uses_epoch_time=True
-        )
+        rate = Quantity(name, label, label, base.values / divisor, note=_PER_SECOND_NOTES[seconds])
+        return replace(rate, uses_epoch_time=seconds == "epoch_mean")
     bars = None if base.bars is None else base.bars / divisor
     return replace(
         base, name=name, label=label, short_label=label, values=base.values / divisor, bars=bars

@@ -20,7 +20,6 @@ from matplotlib.ticker import (
 from pyteems._errors import InputError
 from pyteems._study.units import decimal_number, short_number
 
-_LOG_FROM_RATIO = 4
 _LONGEST_BAR_RATIO = 8  # A bar that reaches towards 0 must not stretch a log axis without end.
 _LOG_MARGIN = 1.25
 
@@ -36,6 +35,7 @@ class Scale:
         *,
         is_setting: bool,
         decimal: bool,
+        log_from_ratio: float,
     ) -> None:
         self._values, self._bars = values, bars.fillna(0)
         self._is_setting, self._decimal = is_setting, decimal
@@ -43,7 +43,7 @@ class Scale:
         positive = self._numeric and values.min() > 0
         if chosen == "log" and not positive:
             raise InputError("a log axis needs numbers above 0; leave out the others with --where")
-        wide = positive and values.max() >= _LOG_FROM_RATIO * values.min()
+        wide = positive and values.max() >= log_from_ratio * values.min()
         self.log = chosen == "log" if chosen else wide
         self.floor = -math.inf  # Where bars that reach lower are cut.
         if self.log:

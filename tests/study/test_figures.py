@@ -106,7 +106,7 @@ def test_the_published_figures_in_each_format(tmp_path):
         (["--where", "M=5"], "the results have 4, 16"),
         (["--where", "T=4", "--kind", "figure8"], "Figure 8 needs points with T=1"),
         (["--format", "jpg"], "no format 'jpg'"),
-        (["--kind", "cdf"], "no latencies; run them with --epoch-ms"),
+        (["--kind", "cdf"], "no latencies; run them again"),
         (["--y", "cpu_per_second"], "no values of cpu"),
         (["--y", "servers_per_second"], "M is no measure"),
         (["--x", "channel", "--xscale", "log"], "a log axis needs numbers above 0"),

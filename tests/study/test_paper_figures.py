@@ -63,6 +63,7 @@ def test_labels_are_the_users_and_stay_text():
     figure.draw_without_rendering()
     assert list(drawn(figure)) == [r"_$\ours$", "pyteems (waksman, native)"]
     assert (figure.axes[0].get_xlabel(), figure.get_suptitle()) == ("Fleet", "$5 or $6")
+    assert "engine = direct or waksman" in " ".join(figure.caption.split())
 
 
 def test_no_pdf_has_type_3_fonts_also_on_the_users_axes(tmp_path):
@@ -145,6 +146,11 @@ def test_a_rate_does_not_grow_with_epochs_or_launches(name, value):
     table = results(2, E=[3, 5], launches=[1, 2], delivered=[300, 1000], cpu=0.5)
     (line,) = drawn(pyteems.plot(table, x="M", y=name)).values()
     assert line == pytest.approx({1: value, 2: value})
+
+
+def test_a_rate_per_second_follows_the_measured_period():
+    figure = pyteems.plot(results(1, delivered=300, period=0.1), x="M", y="delivered_per_second")
+    assert points(figure.axes[0]) == [[[1, 1000]]]
 
 
 def test_totals_over_different_numbers_of_epochs_get_a_warning():

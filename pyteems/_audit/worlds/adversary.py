@@ -10,11 +10,12 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pyteems._audit.worlds.servers import Servers
 from pyteems._audit.worlds.stepped_fleet import SteppedFleet
 from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.layout import NO_TOKEN, Grant, Outgoing, bundle_body, terms
 from pyteems._client.packets import Hello, Packet, pair_keys
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.session import Credentials, Mailbox, Session
 from pyteems._client.stream import Stream
-from pyteems._formats.bundles import NO_TOKEN, Grant, Outgoing, bundle_body, read_mailboxes, terms
+from pyteems._formats.wire import MESSAGE, NOTICE
 
 _FAR_FUTURE = 2**40
 _KEYS_BYTES = 67  # The first record of a stream.
@@ -80,8 +81,11 @@ class Intruder:
         self.notices.append((epoch, mailbox.included, mailbox.valid_tokens, terms(mailbox.granted)))
         if mailbox.granted != NO_TOKEN:
             self.granted = mailbox.granted
-        for _, slot, (sender, body) in read_mailboxes(self.servers.params, plain):
-            self.sightings.append(Sighting(epoch, slot, sender, len(body), self._read(body)))
+        for slot, at in enumerate(range(NOTICE.size, len(plain), self.servers.params.msg_size)):
+            sender, size, _ = MESSAGE.unpack_from(plain, at)
+            if sender:
+                content = self._read(plain[at + MESSAGE.size :][:size])
+                self.sightings.append(Sighting(epoch, slot, sender - 1, size, content))
 
     def _read(self, body: bytes) -> object:
         return body

@@ -4,7 +4,6 @@
 
 #include "enclave/enclave.hpp"
 #include "enclave/wire.hpp"
-#include "platform/sgx/interface.hpp"
 #include "platform/sgx/trusted/platform.hpp"
 #include "teems_t.h"
 
@@ -90,5 +89,3 @@ uint32_t teems_progress(uint32_t link, uint8_t* into, size_t room) {
 }
 
 void teems_help() { enclave.help(); }
-
-uint32_t teems_interface() { return teems::sgx::kInterfaceVersion; }
