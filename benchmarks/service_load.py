@@ -19,8 +19,8 @@ from collections import Counter
 from pathlib import Path
 
 from pyteems import _core, _machine
-from pyteems._client import layout
 from pyteems._client.session import Credentials, Joined, Mailbox, Session
+from pyteems._formats import bundles
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 from pyteems._formats.wire import ANY_ID
@@ -71,14 +71,14 @@ class Crowd:
     def _bundle(self, client: int) -> bytes:
         if client not in self.bundles:
             if not (neighbour := self.members.get((client + 1) % self.params.clients)):
-                return layout.bundle_body(self.params)
-            message = layout.Outgoing(neighbour.client, neighbour.tag, b"from %d" % client)
-            self.bundles[client] = layout.bundle_body(self.params, by_id=[message])
+                return bundles.bundle_body(self.params)
+            message = bundles.Outgoing(neighbour.client, neighbour.tag, b"from %d" % client)
+            self.bundles[client] = bundles.bundle_body(self.params, by_id=[message])
         return self.bundles[client]
 
     def _count(self, client: int, mailbox: Mailbox) -> None:
         epoch, sender = mailbox.delivery.epoch, (client - 1) % self.params.clients
-        mail = layout.read_mail(self.params, mailbox.delivery.plain, folded=False)
+        mail = bundles.read_mail(self.params, mailbox.delivery.plain, folded=False)
         self.delivered[epoch] += mail.by_id == [(sender, b"from %d" % sender)]
         self.included[epoch] += mailbox.included
         self.served[epoch] += 1

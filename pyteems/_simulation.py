@@ -1,6 +1,5 @@
 """A whole fleet and its clients in one process, stepped by hand."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -9,13 +8,12 @@ from typing import Literal, Self
 from pyteems import _core
 from pyteems._backend import check_backend, enclave_bytes
 from pyteems._errors import InputError, TeemsError
-from pyteems._formats import wire
+from pyteems._formats import bundles, wire
 from pyteems._formats.params import Params, encode, plan_of, whole_number
 from pyteems._machine import available_memory_bytes, format_bytes
 from pyteems._memory_fleet import Frame, MemoryFleet
 
 _FOR_EVER = 2**48 - 1
-_ID_BYTES = 4
 _Part = tuple[int, int, bytes]  # Client, place in its bundle, bytes.
 
 
@@ -127,7 +125,7 @@ class Simulation:
         for wanted in by_epoch.values():
             self._run([self._request(token) for _, token in wanted])
             for place, token in wanted:
-                *_, data = wire.NOTICE.unpack_from(self._mailbox(token.receiver))
+                data = bundles.read_notice(self._mailbox(token.receiver)).granted
                 granted[place] = replace(token, data=data)
                 self._grants[token.receiver, token.slot, token.phase] = granted[place]
         return [granted[place] for place in range(len(granted))]
@@ -178,10 +176,9 @@ class Simulation:
             slot += params.token_out
         else:
             bundle.token_slots += 1
-            bundle.parts.append((sender, wire.CONTROL.size + slot * wire.TOKEN_BYTES, token.data))
-        at = wire.CONTROL.size + params.token_out * wire.TOKEN_BYTES + slot * params.msg_size
-        header = wire.MESSAGE.pack(receiver + 1, len(body), self._tag(receiver))
-        bundle.parts.append((sender, at, header + body))
+            bundle.parts.append((sender, bundles.token_at(slot), token.data))
+        message = bundles.pack_message(receiver, self._tag(receiver), body)
+        bundle.parts.append((sender, bundles.sent_at(params, slot), message))
         self._queued[sender] = bundle
 
     def step(self) -> None:
@@ -231,24 +228,15 @@ class Simulation:
     def _delivered(self) -> Iterator[tuple[int, Message]]:
         """The messages in the last epoch's mailboxes, each with its receiver."""
         params = self._params
-        slots = params.token_in + params.id_in
-        size = wire.NOTICE.size + slots * params.msg_size
         for home, group in enumerate(self._groups):
-            mailboxes = group.mailboxes()
-            words = memoryview(mailboxes).cast("I")
-            for slot in range(slots):
-                start = wire.NOTICE.size + slot * params.msg_size
-                channel: Literal["id", "token"] = "token" if slot < params.token_in else "id"
-                senders = words[start // _ID_BYTES :: size // _ID_BYTES]
-                for offset in itertools.compress(itertools.count(), senders):
-                    sender, length, _ = wire.MESSAGE.unpack_from(mailboxes, offset * size + start)
-                    at = offset * size + start + wire.MESSAGE.size
-                    message = Message(sender - 1, mailboxes[at : at + length], channel)
-                    yield offset * params.servers + home, message
+            for offset, slot, (sender, body) in bundles.read_mailboxes(params, group.mailboxes()):
+                message = Message(sender, body, "token" if slot < params.token_in else "id")
+                yield offset * params.servers + home, message
 
     def _request(self, token: Token) -> _Part:
-        terms = token.slot, token.phase, self._tag(token.sender), token.last_epoch
-        return token.receiver, 0, wire.CONTROL.pack(0, token.sender + 1, *terms)
+        tag = self._tag(token.sender)
+        grant = bundles.Grant(token.sender, tag, token.slot, token.phase, token.last_epoch)
+        return token.receiver, 0, bundles.pack_grant(grant)
 
     def _grantable(
         self,

@@ -4,7 +4,8 @@
 set -eu
 
 for_run="g++ cmake ninja-build libssl-dev"
-for_test="clang-format clang-tidy libgtest-dev valgrind clang libclang-rt-dev pkgconf locales"
+for_test="clang-format clang-tidy libgtest-dev valgrind clang libclang-rt-dev llvm pkgconf locales"
+for_test="$for_test qemu-user"
 # The faster crypto provider, which exists on x86-64 only. The build does without it.
 for_speed="libipsec-mb-dev libbearssl-dev"
 # The tests of SSH and Slurm start these servers in network namespaces, which takes root.

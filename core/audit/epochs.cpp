@@ -19,27 +19,25 @@ class Scenario {
         tokens_(params.clients),
         backlogs_(params.servers) {
     for (uint32_t home = 0; home < params.servers; home++) {
-      homes_.emplace_back(plan_, home, secrets_);
+      homes_.emplace_back(plan_, secrets_, home, clients_on(params, home));
     }
   }
 
-  void run(uint64_t epochs) {
+  void run(uint64_t epochs, void (*after_each)()) {
     start();
     for (epoch_ = 1; epoch_ <= epochs; epoch_++) {
       const bool last = epoch_ == epochs;
       if (last && !states_.empty()) start();
       fleet_->stepped = last;
-      upload(last);
+      upload(last && epochs > 1);
       fleet_->close_batch();
       if (params_.backlog > 0) store_and_fold();
       fleet_->advance_to(Stage::release);
       download();
+      after_each();
       if (!last) fleet_->advance_to(Stage::ingest);
     }
-    tell("mailed", counts_.mailed);
-    tell("stored", counts_.stored);
-    tell("folded", counts_.folded);
-    tell("untainted", counts_.untainted);
+    counts_.tell_all();
   }
 
  private:
@@ -84,7 +82,7 @@ class Scenario {
     }
   }
 
-  // In the last epoch, each server misses one bundle and gets one that was altered.
+  // In the last of several epochs, each server misses one bundle and gets one that was altered.
   void upload(bool last) {
     const std::vector<uint32_t> id_receivers = traffic_.id_receivers(epoch_);
     for (uint32_t home = 0; home < params_.servers; home++) {
@@ -150,10 +148,11 @@ class Scenario {
 
 }  // namespace
 
-void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs) {
+void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs,
+                void (*after_each)()) {
   require(fault_of(params) == nullptr && params.clients >= 3 * params.servers,
           "the scenario needs valid parameters, and three clients on each server");
-  Scenario(paths, params, pattern).run(epochs);
+  Scenario(paths, params, pattern).run(epochs, after_each);
 }
 
 }  // namespace teems::audit

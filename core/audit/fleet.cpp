@@ -1,5 +1,6 @@
 #include "audit/fleet.hpp"
 
+#include "audit/releases.hpp"
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
 #include "enclave/enclave.hpp"
@@ -44,7 +45,7 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
     nodes_.push_back(std::make_unique<Node>(params.threads, counts));
     const Config config{
         params, server,  static_cast<uint32_t>(paths.simd), paths.provider, paths.cpu_features(),
-        0,      kDoorKey};
+        1,      kDoorKey};
     const ConstBytes state = states.empty() ? ConstBytes() : states[server];
     enter(server, [&](Ecalls& enclave) { return enclave.open(config, state); });
     size_t written = 0;
@@ -62,6 +63,7 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
     }
   }
   advance_to(Stage::ingest);
+  linked_ = true;
 }
 
 Fleet::~Fleet() = default;
@@ -79,7 +81,14 @@ void Fleet::connect(uint32_t server, uint32_t link) {
 
 void Fleet::feed(uint32_t server, uint32_t link, ConstBytes frames) {
   size_t consumed = 0;
-  enter(server, [&](Ecalls& enclave) { return enclave.feed(link, frames, consumed); });
+  const auto feed_up_to = [&](size_t end) {
+    size_t more = 0;
+    const ConstBytes rest = frames.first(end).subspan(consumed);
+    enter(server, [&](Ecalls& enclave) { return enclave.feed(link, rest, more); });
+    consumed += more;
+  };
+  if (!stepped && !frames.empty()) feed_up_to(frames.size() - 1);  // As a network may cut them.
+  feed_up_to(frames.size());
   expect_public(frames);
   require(consumed == frames.size(), "an enclave left frames that were due");
 }
@@ -111,6 +120,13 @@ void Fleet::close_batch() {
   }
 }
 
+void Fleet::expect(Status status, uint32_t server, const std::function<Status(Ecalls&)>& call) {
+  enter(server, [&](Ecalls& enclave) {
+    require(call(enclave) == status, "an ECALL ended otherwise than the scenario expects");
+    return Status::ok;
+  });
+}
+
 void Fleet::carry(uint32_t sender, uint32_t receiver) {
   feed(receiver, sender, drain(sender, receiver));
 }
@@ -119,7 +135,10 @@ void Fleet::advance_to(Stage stage) {
   Progress progress{};
   do {
     for (uint32_t server = 0; server < nodes_.size(); server++) {
-      enter(server, [](Ecalls& enclave) { return enclave.work(); });
+      enter(server, [this](Ecalls& enclave) {
+        const Computing computing(linked_);
+        return enclave.work();
+      });
       enter(server, [&](Ecalls& enclave) { return enclave.progress(client_link(), progress); });
       expect_public(bytes_of(progress));
     }

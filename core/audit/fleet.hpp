@@ -1,6 +1,8 @@
 // A fleet of real enclaves in this process, whose host looks for taint in all that they hand it.
 #pragma once
 
+#include <functional>
+
 #include "audit/taint_probe.hpp"
 
 namespace teems::audit {
@@ -23,6 +25,8 @@ class Fleet {
   Buffer drain(uint32_t server, uint32_t link);
   Buffer seal(uint32_t server, Sealable what, ConstBytes parcels = {});
   void close_batch();
+  // Any other ECALL, which must end with this status.
+  void expect(Status status, uint32_t server, const std::function<Status(Ecalls&)>& call);
   // Works, and carries the rounds between the servers, until they reach the stage.
   void advance_to(Stage stage);
 
@@ -40,6 +44,7 @@ class Fleet {
   std::vector<std::unique_ptr<Node>> nodes_;
   Buffer keys_;
   Buffer out_;
+  bool linked_ = false;
 };
 
 }  // namespace teems::audit

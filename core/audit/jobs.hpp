@@ -9,6 +9,7 @@
 
 #include "crypto/generator.hpp"
 #include "enclave/ecalls.hpp"
+#include "enclave/registry.hpp"
 #include "oblivious/raw.hpp"
 
 namespace teems::audit {
@@ -46,7 +47,14 @@ struct Secrets {
 
 // Enrolment, then epochs with grants, tokens, ID mail and absent clients. With a backlog, also
 // stored mail, folding, and a restart before the last epoch.
-void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs);
+void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs,
+                void (*after_each)());
+
+// Single clients of both versions who enrol, are refused, resume and move, and a host that errs.
+// The fleet restarts this often while one of them is away.
+void run_sessions(Paths paths, size_t restarts);
+
+Engine fleet_sort_engine();
 
 // Every oblivious routine on secret keys and rows.
 void run_routines(Paths paths, size_t count, size_t width, size_t threads);
@@ -64,6 +72,7 @@ void write_orders(Paths paths, std::string_view routine, size_t count, size_t di
 // Leaks on purpose, unless the name is "honest".
 void run_leak(Paths paths, std::string_view given_name);
 void run_unreached_leak(size_t server, SecretWord receiver);
+Engine leaky_engine();
 void run_avx512_leak(std::string_view name, ConstBytes secret);
 
 }  // namespace teems::audit

@@ -1,14 +1,18 @@
 // The program behind `teems audit`, linked against the very objects that the package runs.
 // Usage: driver SIMD PROVIDER JOB ARGUMENT... [JOB ARGUMENT...]...
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "audit/jobs.hpp"
+#include "audit/releases.hpp"
 #include "audit/stepper.hpp"
+#include "audit/tracker.hpp"
 #include "enclave/wire.hpp"
 #include "platform/cpu.hpp"
+#include "platform/engine_loader.hpp"
 #include "swarm/traffic.hpp"
 
 namespace teems::audit {
@@ -51,14 +55,45 @@ void write_bodies(const Params& params, uint64_t epochs) {
   }
 }
 
+// The sanitizer's build has it linked in already.
+void load_engine(uint32_t number, const char* library) {
+  if (find_engine(number) != nullptr) return;
+  Dl_info engine{};
+  Dl_info driver{};
+  dladdr(reinterpret_cast<void*>(platform::load_engine(library).schedule), &engine);
+  dladdr(reinterpret_cast<void*>(&load_engine), &driver);
+  tell("library_start", reinterpret_cast<uintptr_t>(engine.dli_fbase) -
+                            reinterpret_cast<uintptr_t>(driver.dli_fbase));
+}
+
+uint32_t number_of(const Engine& engine) {
+  require(register_engine(engine), "the registry is full");
+  return engines().back().number;
+}
+
 void run_job(Paths paths, std::string_view job, Words& words) {
   if (job == "epochs") {
     const Params params = words.params();
     const char* pattern = words.text();
-    run_epochs(paths, params, pattern, words.number());
+    run_epochs(paths, params, pattern, words.number(), [] {});
+  } else if (job == "releases" || job == "planted-releases") {
+    Params params = words.params();
+    if (job != "releases") params.engine = number_of(leaky_engine());
+    const char* pattern = words.text();
+    keep_releases();
+    run_epochs(paths, params, pattern, words.number(), tell_releases);
+  } else if (job == "fleet-sort") {
+    Params params = words.params();
+    params.engine = number_of(fleet_sort_engine());
+    run_epochs(paths, params, "uniform", 1, [] {});
+  } else if (job == "engine") {
+    const uint32_t number = words.number();
+    load_engine(number, words.text());
   } else if (job == "routines") {
     const auto [count, width, threads] = words.numbers<3>();
     run_routines(paths, count, width, threads);
+  } else if (job == "sessions") {
+    run_sessions(paths, words.number());
   } else if (job == "waksman") {
     const auto [count, threads] = words.numbers<2>();
     run_waksman(paths, count, threads);
@@ -79,15 +114,19 @@ void run_job(Paths paths, std::string_view job, Words& words) {
   }
 }
 
-// `record FILE JOB...` runs one job in a copy of this process, so that all have the same addresses.
-// The job ends at the word `end`.
+// `record FILE JOB... end` runs jobs in a copy of this process, so that all have the same
+// addresses.
 void record(Paths paths, Words& words) {
   const char* path = words.text();
+  keep_releases();
+  std::fflush(stdout);  // Or the copy would tell it all again.
   const pid_t child = fork();
   require(child >= 0, "cannot start a process");
   if (child == 0) {
     record_steps_to(path);
-    run_job(paths, words.text(), words);
+    for (std::string_view job = words.text(); job != "end"; job = words.text()) {
+      run_job(paths, job, words);
+    }
     _exit(std::fflush(nullptr) == 0 ? 0 : 1);
   }
   int status = 0;
@@ -118,11 +157,13 @@ void run(Words words) {
 }  // namespace teems::audit
 
 int main(int /*count*/, char** arguments) {
+  int status = 0;
   try {
     teems::audit::run(teems::audit::Words(arguments + 1));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "driver: %s\n", error.what());
-    return 1;
+    status = 1;
   }
-  return 0;
+  teems::audit::stop_tracking();
+  return std::fflush(stdout) == 0 ? status : 1;  // A sanitizer that has reported would not flush.
 }

@@ -32,7 +32,7 @@ class Workspace {
       : secrets(paths),
         workers(threads),
         machine{paths.simd, &workers, take(scratch_bytes(count, width, threads))},
-        rows{take(count * width).data(), count, width},
+        rows{take(count * width + kOffLine).data() + kOffLine, count, width},
         keys(count) {}
 
   Bytes take(size_t bytes) {
@@ -43,6 +43,8 @@ class Workspace {
   void draw(std::span<SecretWord> words) { secrets.random.fill(array_bytes(words)); }
 
  private:
+  static constexpr size_t kOffLine = 16;  // As a caller's rows may be. An enclave's are aligned.
+
   struct alignas(64) Line {
     std::array<uint8_t, 64> bytes;
   };

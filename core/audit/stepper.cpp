@@ -25,6 +25,7 @@ struct Step {
 
 std::FILE* steps = nullptr;
 size_t masks_at = 0;
+volatile std::sig_atomic_t trapping = 0;
 
 // Nothing that is stepped uses this file, so writing to it from a handler is safe.
 void note_step(int /*signal*/, siginfo_t* /*info*/, void* context) {
@@ -41,6 +42,7 @@ void note_step(int /*signal*/, siginfo_t* /*info*/, void* context) {
 // Returning from a handler is the way to set the flag without touching the caller's stack.
 void toggle_trap(int /*signal*/, siginfo_t* /*info*/, void* context) {
   static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_EFL] ^= kTrapFlag;
+  trapping = trapping ^ 1;
 }
 
 void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
@@ -66,6 +68,7 @@ void record_steps_to(const char* path) {
 }
 
 bool is_recording() { return steps != nullptr; }
+bool is_stepping() { return trapping != 0; }
 
 Stepping::Stepping(bool wanted) : active_(wanted && is_recording()) {
   if (active_) std::raise(SIGUSR1);

@@ -13,6 +13,13 @@ struct TaintCounts {
   std::atomic<uint64_t> stored{0};
   std::atomic<uint64_t> folded{0};
   std::atomic<uint64_t> untainted{0};  // Keys, plaintexts and messages that lacked it.
+
+  void tell_all() const {
+    tell("mailed", mailed);
+    tell("stored", stored);
+    tell("folded", folded);
+    tell("untainted", untainted);
+  }
 };
 
 std::unique_ptr<crypto::Suite> with_taint_probe(std::unique_ptr<crypto::Suite> suite,

@@ -7,7 +7,13 @@
 
 #ifdef TEEMS_MEMORY_SANITIZER
 
+#include <sanitizer/allocator_interface.h>
 #include <sanitizer/msan_interface.h>
+
+// Or a block would inherit the taint of one that was freed, and the C++ library's writes keep it.
+extern "C" void __sanitizer_malloc_hook(const volatile void* block, size_t size) {
+  __msan_unpoison(block, size);
+}
 
 namespace teems {
 
@@ -28,9 +34,13 @@ bool audit::is_secret(ConstBytes bytes) {
                      [](const uint8_t& byte) { return __msan_test_shadow(&byte, 1) == 0; });
 }
 
+void audit::stop_tracking() { __msan_scoped_disable_interceptor_checks(); }
+
 }  // namespace teems
 
 #else
+
+#include "audit/releases.hpp"
 
 namespace teems {
 namespace {
@@ -55,7 +65,10 @@ void ask(Ask what, const void* first, uintptr_t second, uintptr_t third = 0) {
 }  // namespace
 
 void mark_secret(const void* data, size_t size) { ask(Ask::make_undefined, data, size); }
-void mark_public(const void* data, size_t size) { ask(Ask::make_defined, data, size); }
+void mark_public(const void* data, size_t size) {
+  ask(Ask::make_defined, data, size);
+  audit::note_release(data, size);
+}
 
 void audit::expect_public(ConstBytes bytes) { ask(Ask::check, bytes.data(), bytes.size()); }
 
@@ -64,6 +77,8 @@ bool audit::is_secret(ConstBytes bytes) {
   ask(Ask::get_bits, bytes.data(), reinterpret_cast<uintptr_t>(bits.data()), bytes.size());
   return std::count(bits.begin(), bits.end(), 0) == 0;
 }
+
+void audit::stop_tracking() {}
 
 }  // namespace teems
 

@@ -12,4 +12,7 @@ void expect_public(ConstBytes bytes);
 // Whether every byte has a tainted bit. False under no tracker.
 bool is_secret(ConstBytes bytes);
 
+// The counts are written at exit, by code that the tracker cannot follow.
+void stop_tracking();
+
 }  // namespace teems::audit

@@ -15,4 +15,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_6
   target_link_options(audit_driver PRIVATE -pie LINKER:-z,noexecstack)
   # Not as a target, which a wheel would strip of the symbols and lines that the audit reads.
   install(PROGRAMS $<TARGET_FILE:audit_driver> DESTINATION pyteems/_audit)
+  # The audit also reads and compiles the source of the engines from TEEMS_ENGINES.
+  foreach(file IN LISTS own_engines)
+    file(SHA256 "${file}" hash)
+    install(FILES "${file}" DESTINATION ${sdk_folder}/engines/${hash})
+  endforeach()
 endif()

@@ -19,6 +19,16 @@ if(NOT (TEEMS_IPSEC_MB AND IPSEC_MB_LIBRARY AND BEARSSL_LIBRARY AND IPSEC_MB_HEA
 endif()
 enable_language(C)
 
+set(TEEMS_SGX_LADDER "" CACHE STRING "Size classes as MiB of heap:thread slots, such as 16:8,384:64")
+set(TEEMS_SGX_KEY "" CACHE FILEPATH "The operator's signing key: RSA-3072 with exponent 3, in PEM")
+set(TEEMS_SGX_LVI "" CACHE STRING "Mitigations of Load Value Injection: off, cf or load")
+# A setting may also come from the environment, for pip.
+foreach(setting TEEMS_SGX_LADDER TEEMS_SGX_KEY TEEMS_SGX_LVI)
+  if(NOT ${setting})
+    set(${setting} "$ENV{${setting}}")
+  endif()
+endforeach()
+
 set(sgx_source "${PROJECT_SOURCE_DIR}/platform/sgx")
 set(sgx_binary "${PROJECT_BINARY_DIR}/sgx")
 
@@ -36,6 +46,7 @@ foreach(name teems_t.c teems_t.h teems_u.c teems_u.h)
                   WORKING_DIRECTORY "${sgx_binary}")
 endforeach()
 
+include(cmake/sgx_lvi.cmake)
 include(cmake/sgx_enclave.cmake)
 include(cmake/sgx_signing.cmake)
 
@@ -57,5 +68,7 @@ endfunction()
 
 teems_sgx_backend(sgx-sim _sim)
 teems_sgx_backend(sgx "")
+# With its symbols, for the audit. Not as a target, which a wheel would strip.
+install(FILES $<TARGET_FILE:sgx-sim-enclave> DESTINATION ${sgx_built})
 # The old kind of run path also serves the libraries that Intel's simulator needs in turn.
 target_link_options(sgx-sim-runtime PRIVATE "LINKER:--disable-new-dtags,-rpath,${sdk}/sdk_libs")

@@ -26,17 +26,24 @@ foreach(target sgx_core sgx_insecure sgx_edge)
     "${sgx_binary}" "${sgx_binary}/ciphers")
   target_compile_options(${target} PRIVATE
     -nostdinc "-idirafter${intrinsics}" -fvisibility=hidden -fstack-protector-strong
-    -ffunction-sections -fdata-sections
+    -ffunction-sections -fdata-sections ${lvi_flags}
+    -Wno-array-bounds  # GCC misreads the SDK's std::function. The native build still warns.
+    -g1  # Line tables for the audit. They change no instruction, and are stripped before signing.
     # No folder's name may reach the measurement.
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=core" "-ffile-prefix-map=${PROJECT_BINARY_DIR}=build"
     "-ffile-prefix-map=${sdk}=sdk")
 endforeach()
+# Only a real call of memcpy guards the host's memory. The edge copies through copy_in and copy_out.
+target_compile_options(sgx_core PRIVATE -mmemcpy-strategy=libcall:-1:noalign)
+
+list(TRANSFORM sdk_library_folders PREPEND -L OUTPUT_VARIABLE search_flags)
+list(GET sdk_library_folders 0 linked)
 
 function(teems_link_enclave backend suffix)
   add_executable(${backend}-enclave $<TARGET_OBJECTS:sgx_core> $<TARGET_OBJECTS:sgx_edge>)
   set_target_properties(${backend}-enclave PROPERTIES
     SUFFIX .so RUNTIME_OUTPUT_DIRECTORY sgx LINK_DEPENDS "${sgx_source}/exports.lds")
-  target_link_options(${backend}-enclave PRIVATE -nostdlib -pie "-L${sdk}/lib64"
+  target_link_options(${backend}-enclave PRIVATE -nostdlib -pie ${search_flags}
     LINKER:--no-undefined,-Bstatic,-Bsymbolic,--export-dynamic,--gc-sections,--build-id=none
     LINKER:--entry=enclave_entry,--defsym=__ImageBase=0,--wrap=memcpy,--wrap=memset
     LINKER:-z,relro,-z,now,-z,noexecstack "LINKER:--version-script=${sgx_source}/exports.lds")
@@ -47,8 +54,7 @@ function(teems_link_enclave backend suffix)
   if(backend STREQUAL "sgx")
     add_custom_command(TARGET sgx-enclave POST_BUILD VERBATIM
       COMMAND Python::Interpreter "${sgx_source}/scan.py" $<TARGET_FILE:sgx-enclave>
-              "${sdk}/lib64/libsgx_tcrypto.a" "${sdk}/lib64/libsgx_tcxx.a"
-              "${sdk}/lib64/libsgx_tstdc.a")
+              "${linked}/libsgx_tcrypto.a" "${linked}/libsgx_tcxx.a" "${linked}/libsgx_tstdc.a")
   else()
     target_sources(${backend}-enclave PRIVATE $<TARGET_OBJECTS:sgx_insecure>)
   endif()

@@ -1,12 +1,4 @@
-# Signs one enclave for each size class. A setting may also come from the environment, for pip.
-set(TEEMS_SGX_LADDER "" CACHE STRING "Size classes as MiB of heap:thread slots, such as 16:8,384:64")
-set(TEEMS_SGX_KEY "" CACHE FILEPATH "The operator's signing key: RSA-3072 with exponent 3, in PEM")
-foreach(setting TEEMS_SGX_LADDER TEEMS_SGX_KEY)
-  if(NOT ${setting})
-    set(${setting} "$ENV{${setting}}")
-  endif()
-endforeach()
-
+# Signs one enclave for each size class.
 string(REGEX MATCHALL "[^,; \t\r\n]+" ladder "${TEEMS_SGX_LADDER}")
 if(NOT ladder)
   set(default_ladder "${PROJECT_SOURCE_DIR}/../pyteems/_sgx/ladder.txt")

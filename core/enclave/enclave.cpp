@@ -80,7 +80,7 @@ Status Enclave::report(ConstBytes target, Bytes out, size_t& written) {
   return when_open([&](Server& server) {
     const crypto::Key& key = server.identity.public_key;
     if (out.size() < key.size()) return Status::bad_argument;
-    store(out.data(), key);
+    copy_out(out.data(), key);
     const Status status = platform_->report(key, target, out.subspan(key.size()), written);
     written += key.size();
     return status;

@@ -50,10 +50,10 @@ void drain_mailboxes(Server& server, uint32_t link, Bytes out, size_t& written) 
       clients, plan.frame_mailboxes, [&](size_t begin, size_t end, size_t thread) {
         uint8_t* frame = &out[begin / plan.frame_mailboxes * frame_bytes];
         const size_t bytes = (end - begin) * plan.mailbox_bytes;
-        store(frame, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
-        store(frame + sizeof(FrameHeader),
-              BatchHeader{server.epoch(), static_cast<uint32_t>(first + begin),
-                          static_cast<uint32_t>(end - begin)});
+        copy_out(frame, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
+        copy_out(frame + sizeof(FrameHeader),
+                 BatchHeader{server.epoch(), static_cast<uint32_t>(first + begin),
+                             static_cast<uint32_t>(end - begin)});
         seal_mailboxes(server, link, state.first_local + first + begin,
                        {frame + kBatchOverhead, bytes}, thread);
       });

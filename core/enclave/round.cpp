@@ -136,7 +136,7 @@ void seal_frame(Server& server, const Channel& channel, const Stream& stream, si
   }
   server.suite(thread).seal(channel.session.send_key, crypto::transport_nonce(channel.sent + frame),
                             bytes_of(stream.binding), {plain, bytes}, scratch, scratch + bytes);
-  store(out, stream.header(frame));
+  copy_out(out, stream.header(frame));
   std::memcpy(out + sizeof(FrameHeader), scratch, bytes + crypto::kTagBytes);
 }
 

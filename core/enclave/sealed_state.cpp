@@ -52,7 +52,7 @@ Status seal_state(Server& server, Bytes out, size_t& written) {
   server.random().fill(key);
   if (!server.platform.seal_key(key, header.key)) return Status::platform_failed;
   declassify(header.key, "the platform has sealed this key");
-  store(out.data(), header);
+  copy_out(out.data(), header);
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
   for_each_chunk(server, server.memory.durable_bytes,
                  [&](uint32_t chunk, Bytes plain, size_t offset) {

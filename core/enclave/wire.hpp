@@ -151,12 +151,27 @@ T load(const uint8_t* from) {
   return value;
 }
 
+// Under SGX, memcpy guards the host's memory (platform/sgx/trusted/copying.cpp). A size that the
+// compiler cannot see keeps it from putting plain moves in place of the call.
+inline size_t opaque_size(size_t size) {
+  asm("" : "+r"(size));
+  return size;
+}
+
 // For the host's memory. The barrier stops the compiler from reading it again in place of the copy.
 template <class T>
 T copy_in(const uint8_t* from) {
-  T value = load<T>(from);
+  static_assert(std::is_trivially_copyable_v<T>);
+  T value;
+  std::memcpy(&value, from, opaque_size(sizeof value));
   asm volatile("" : : "r"(&value) : "memory");
   return value;
+}
+
+// For the host's memory.
+template <class T>
+void copy_out(uint8_t* to, const T& value) {
+  std::memcpy(to, &value, opaque_size(sizeof value));
 }
 
 template <class T>

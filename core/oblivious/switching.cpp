@@ -219,6 +219,13 @@ const Kernels& kernels_for([[maybe_unused]] Simd simd) {
 
 void move_keys(const Machine& machine, const Network& network, Rule rule, Keys keys,
                SwitchWord* switches) {
+#ifdef TEEMS_MEMORY_SANITIZER
+  // To the sanitizer, a comparison of vectors is secret only if a lane's lowest bit is.
+  if (rule == Rule::order) {
+    for (SecretWord& key : keys.high) key = key + 0;
+    for (SecretWord& key : keys.low) key = key + 0;
+  }
+#endif
   if (rule == Rule::order && !keys.low.empty()) rule = Rule::order_pairs;
   const KeyJob job{rule, reinterpret_cast<uint64_t*>(keys.high.data()),
                    reinterpret_cast<uint64_t*>(keys.low.data()), network.count(), switches};

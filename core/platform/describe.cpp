@@ -17,7 +17,8 @@ const char* describe(Status status) {
     case Status::platform_failed:
       return "the platform gave the enclave no entropy, cipher, sealing key or report";
     case Status::bad_state:
-      return "the sealed state is damaged, or belongs to another server, parameter set or enclave";
+      return "the sealed state is damaged, or belongs to another server, parameter set, enclave or "
+             "processor, or to newer microcode";
     case Status::wrong_manifest:
       return "the manifest is not the one that this enclave and its state belong to";
     case Status::bad_parcels:

@@ -1,6 +1,9 @@
 """Checks every server's quote, offline, from what the manifest holds."""
 
+import json
+import operator
 import re
+import struct
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -13,10 +16,14 @@ from pyteems._sgx.evidence import QuoteEvidence
 from pyteems._sgx.image import DEBUG_FLAG, read_image
 from pyteems._sgx.ladder import built_classes
 
-# A report's data is this and then the static key, as core/platform/sgx/trusted/platform.cpp has it.
-KEY_LABEL = b"TEEMS static key".ljust(32, b"\0")
+# As core/platform/sgx/trusted/platform.cpp has it: the label, the key's past, and the key.
+_REPORT_DATA = struct.Struct("16s 16s 32s")
+_KEY_LABEL = b"TEEMS static key"
 # Statuses of a fully patched platform, which a user may accept beside UpToDate.
 TOLERABLE_TCB = ("SWHardeningNeeded", "ConfigurationNeeded", "ConfigurationAndSWHardeningNeeded")
+_GOOD = "UpToDate"
+_UPDATE = "The operator must update the BIOS and Intel's packages, and then create a new fleet"
+_START_ANEW = "The key may have been read then, so the operator must create a new fleet"
 _RENEW = "The operator must run `teems fleet renew` and publish the manifest again"
 
 
@@ -26,10 +33,16 @@ class AttestationError(TeemsError):
 
 @dataclass(frozen=True)
 class Attested:
-    """What one server's quote proves."""
+    """What one server's quote proves. The status is the worst that its key has lived under."""
 
     measurement: str
     tcb_status: str
+    advisories: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _TcbLevel:
+    status: str
     advisories: tuple[str, ...]
 
 
@@ -55,8 +68,7 @@ def verify_manifest(
     attested = []
     for number, server in enumerate(manifest.servers):
         try:
-            found = _verify_quote(server, root_ca)
-            _check_tcb(found, accept_tcb)
+            found = _verify_quote(server, root_ca, accept_tcb)
             _check_measurement(found.measurement, expected)
         except InputError as error:
             raise AttestationError(
@@ -78,7 +90,9 @@ def _own_measurements() -> set[str]:
     return {read_image("sgx", size).measurement for size in built_classes("sgx")}
 
 
-def _verify_quote(server: ServerEntry, root_ca: bytes | None) -> Attested:
+def _verify_quote(
+    server: ServerEntry, root_ca: bytes | None, accept_tcb: Collection[str]
+) -> Attested:
     evidence = QuoteEvidence.unpack(server.evidence)
     if not evidence.collateral:
         raise InputError(f"its quote has no collateral yet. {_RENEW}")
@@ -102,23 +116,41 @@ def _verify_quote(server: ServerEntry, root_ca: bytes | None) -> Attested:
         if "expired" in cause.lower():
             raise InputError(f"its collateral has expired ({cause}). {_RENEW}") from None
         raise InputError(f"its quote does not verify ({cause})") from None
-    if quote.report.report_data != KEY_LABEL + server.key:
+    label, past, key = _REPORT_DATA.unpack(quote.report.report_data)
+    if (label, key) != (_KEY_LABEL, server.key):
         raise InputError("its quote vouches for another key than the manifest's")
-    return Attested(quote.report.mr_enclave.hex(), verdict.status, tuple(verdict.advisory_ids))
+    # The verifier reports a poor status, and leaves the refusal to its caller.
+    levels = [_TcbLevel(verdict.status, tuple(verdict.advisory_ids))]
+    _check_tcb(levels[0], accept_tcb, "its platform has", _UPDATE)
+    if any(past):
+        oldest = bytes(a ^ b for a, b in zip(past, quote.report.cpu_svn, strict=True))
+        levels.append(_level_of(oldest, collateral.tcb_info))
+        subject = f"its key was once sealed under older microcode (CPUSVN {oldest.hex()}), with"
+        _check_tcb(levels[1], accept_tcb, subject, _START_ANEW)
+    status = next((it.status for it in levels[::-1] if it.status != _GOOD), _GOOD)
+    advisories = dict.fromkeys(name for level in levels for name in level.advisories)
+    return Attested(quote.report.mr_enclave.hex(), status, tuple(advisories))
 
 
-def _check_tcb(found: Attested, accepted: Collection[str]) -> None:
-    """The verifier reports a poor status, and leaves the refusal to its caller."""
-    status = found.tcb_status
-    if status == "UpToDate" or status in accepted:
+def _level_of(cpu_svn: bytes, tcb_info: str) -> _TcbLevel:
+    """The first of Intel's signed levels, newest first, that a CPUSVN reaches in each component."""
+    info = json.loads(tcb_info)
+    # Only in type 0 are the components the CPUSVN's own bytes.
+    for level in info["tcbLevels"] if info.get("tcbType") == 0 else []:
+        least = [component["svn"] for component in level["tcb"].get("sgxtcbcomponents", [])]
+        if len(least) == len(cpu_svn) and all(map(operator.ge, cpu_svn, least)):
+            return _TcbLevel(level["tcbStatus"], tuple(level.get("advisoryIDs", ())))
+    return _TcbLevel("Unknown", ())
+
+
+def _check_tcb(level: _TcbLevel, accepted: Collection[str], subject: str, remedy: str) -> None:
+    status = level.status
+    if status == _GOOD or status in accepted:
         return
-    remedy = (
-        f"Read Intel's advisories, and pass --accept-tcb {status} if you accept them"
-        if status in TOLERABLE_TCB
-        else "The operator must update the BIOS and Intel's packages"
-    )
-    advisories = ", ".join(found.advisories) or "no advisory"
-    raise InputError(f"its platform has the TCB status {status} ({advisories}). {remedy}")
+    if status in TOLERABLE_TCB:
+        remedy = f"Read Intel's advisories, and pass --accept-tcb {status} if you accept them"
+    advisories = ", ".join(level.advisories) or "no advisory"
+    raise InputError(f"{subject} the TCB status {status} ({advisories}). {remedy}")
 
 
 def _check_measurement(measurement: str, expected: set[str]) -> None:

@@ -1,7 +1,8 @@
 """A full and an empty backlog must look the same to the host that stores and sends them."""
 
+from pyteems._audit import engines
 from pyteems._audit.driver import facts_in, run_shipped
-from pyteems._audit.verdicts import demand
+from pyteems._audit.verdicts import demand, demand_no_leak
 from pyteems._audit.workloads import epochs
 from pyteems._formats.params import Params
 
@@ -12,12 +13,13 @@ _EPOCHS = 9
 Facts = dict[str, list[int]]
 
 
-def check() -> str:
+def check(*chosen: str) -> str:
     """Compares the size of every frame, state, parcel and fold, up to and past a restart."""
     compared = 0
-    for params in (_FLEET, _WITH_ID_MAIL):
+    for params in (engines.fitted(f, engine) for engine in chosen for f in (_FLEET, _WITH_ID_MAIL)):
         full, empty = _full_and_empty(params)
-        demand(_look_alike(full["size"], empty["size"]), "sizes tell a full backlog from an empty")
+        alike = _look_alike(full["size"], empty["size"])
+        demand_no_leak(alike, "sizes tell a full backlog from an empty")
         compared += len(full["size"])
     return f"all {compared} outputs had the same size with full and with empty backlogs"
 

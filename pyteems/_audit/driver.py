@@ -3,6 +3,7 @@
 import platform
 import re
 import shutil
+import signal
 import struct
 import subprocess
 from collections import defaultdict
@@ -16,8 +17,11 @@ from pyteems._formats.params import Params, encode
 SOURCES = Path(__file__).with_name("core").resolve()
 TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave", "channels", "engines")
 _DRIVER = Path(__file__).with_name("driver.bin")
-_PATIENCE_SECONDS = 1800
+_PATIENCE_SECONDS = 900
 _COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_OUR_LINE = re.compile(r"(\w+/\w+\.[ch]pp):[1-9]\d*")
+# Whoever compiles an engine from a user's file first copies it into a folder of its own.
+_USERS_LINE = re.compile(r"engines/[^/]+/([^/]+\.(?i:cpp|cc|cxx):[1-9]\d*)")
 
 Word = str | int | Path
 
@@ -47,18 +51,26 @@ def need_paths(simd: str, provider: str | None = None) -> None:
 
 
 def run(
-    command: Sequence[Word], env: dict[str, str] | None = None, tolerated: int = 0
+    command: Sequence[Word],
+    env: dict[str, str] | None = None,
+    tolerated: int = 0,
+    cwd: Path | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Runs a program to its end, and fails the check unless it ends with 0 or `tolerated`."""
     words = [str(word) for word in command]
     name = Path(words[0]).name
     try:
-        done = subprocess.run(words, capture_output=True, env=env, timeout=_PATIENCE_SECONDS)
-    except (OSError, subprocess.TimeoutExpired) as error:
+        done = subprocess.run(
+            words, capture_output=True, env=env, cwd=cwd, timeout=_PATIENCE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise CheckFailedError(f"{name} did not end within {_PATIENCE_SECONDS} s") from None
+    except OSError as error:
         raise CheckFailedError(f"{name} could not run to its end: {error}") from None
     if done.returncode not in (0, tolerated):
         last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-6:]
-        ending = f"{name} ended with status {done.returncode}"
+        how = signal.strsignal(-done.returncode) if done.returncode < 0 else None
+        ending = f"{name} ended with status {done.returncode}" + (f" ({how})" if how else "")
         raise CheckFailedError("\n".join([ending, *last_lines]))
     return done
 
@@ -76,16 +88,20 @@ def words_of(params: Params) -> list[Word]:
 def facts_in(output: bytes) -> dict[str, list[int]]:
     """The numbers that the driver told, by name and in order."""
     facts = defaultdict(list)
-    for line in output.decode().splitlines():
-        name, number = line.split()
-        facts[name].append(int(number))
+    for name, number in re.findall(rb"^(\w+) (\d+)$", output, re.MULTILINE):  # Engines may print.
+        facts[name.decode()].append(int(number))
     return facts
 
 
 def own_lines(places: Iterable[str]) -> tuple[str, ...]:
-    """Of places written `path:line`, those in this project's source, as `core/…:line`."""
-    matches = (re.search(r"(\w+/\w+\.[ch]pp):([1-9]\d*)", place) for place in places)
-    return tuple(f"core/{found[0]}" for found in matches if found and (SOURCES / found[1]).exists())
+    """Of places written `path:line`, those in our source, as `core/…:line`, or a user's engine."""
+    lines = []
+    for place in places:
+        if (found := _OUR_LINE.search(place)) and (SOURCES / found[1]).exists():
+            lines.append(f"core/{found[0]}")
+        elif found := _USERS_LINE.search(place):
+            lines.append(found[1])
+    return tuple(lines)
 
 
 def trusted_sources(pattern: str) -> list[Path]:

@@ -5,6 +5,7 @@ Objects are cached by their content, so a second audit compiles only what has ch
 
 import hashlib
 import os
+import random
 import re
 import time
 from collections.abc import Sequence
@@ -35,22 +36,20 @@ _COMMON_HEADERS = ("algorithm", "array", "atomic", "memory", "optional", "span",
 _INCLUDE = re.compile(rb'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 _KEPT_SECONDS = 7 * 24 * 3600
 
-UNREACHED_LEAK = SOURCES / "audit/leaks_unreached.cpp"
-
-
-def counted_sources() -> list[Path]:
-    """The trusted code, without the marks that the driver replaces."""
-    return [path for path in trusted_sources("*.cpp") if path != SOURCES / "oblivious/taint.cpp"]
-
 
 def build(folder: Path, engines: Sequence[Path] = ()) -> Path:
-    """Returns the program, in `folder`. `engines` are further trusted sources."""
+    """Returns the program, in `folder`. `engines` are the sources of users' engines."""
     shipped_driver()  # Where there is none, its source does not compile either.
     compiler = _Compiler(folder)
-    counted = [*counted_sources(), *engines, UNREACHED_LEAK]
+    # Of an inline function the linker keeps the first copy, which must be one that counts.
+    counted = [*trusted_sources("*.cpp"), *engines, SOURCES / "audit/leaks_unreached.cpp"]
+    counted.remove(SOURCES / "oblivious/taint.cpp")
     others = [path for name in ("platform", "audit") for path in (SOURCES / name).glob("*.cpp")]
-    flags = {path: _flags(path, path in counted) for path in (*counted, *sorted(others))}
-    flags[SOURCES / "swarm/traffic.cpp"] = _SANITIZE
+    sources = [*counted, *sorted(others), SOURCES / "swarm/traffic.cpp"]
+    flags = {source: _flags(source, source in counted) for source in sources}
+    for source in engines:  # As _engines compiles them. The folder's name is the file's hash.
+        identity = f'-DTEEMS_SOURCE_FILE="{source.name}", "{source.parent.name}"'
+        flags[source] = (*_SANITIZE, *_COUNT, identity, "-xc++")
     objects = compiler.objects(flags)
     program = folder / "sanitized"
     run([compiler.path, "-fsanitize=memory", _COUNT[0], "-pthread", *objects, "-o", program])
@@ -77,6 +76,7 @@ class _Compiler:
         """One for each source."""
         targets = {source: self._target(source, flags[source]) for source in flags}
         missing = [source for source in flags if not targets[source].exists()]
+        random.shuffle(missing)  # Two audits at once then share the work.
         if missing:
             header = self._folder / "common.hpp"
             header.write_text("".join(f"#include <{name}>\n" for name in _COMMON_HEADERS))
@@ -103,6 +103,8 @@ class _Compiler:
         return self._cache / f"{digest.hexdigest()}.o"
 
     def _compile(self, source: Path, flags: Sequence[str], target: Path) -> None:
+        if target.exists():
+            return
         words: list[Word] = [*_LANGUAGE, *flags]
         if _AVX2[0] not in flags:
             words += ["-include-pch", self._folder / "common.pch"]

@@ -4,9 +4,11 @@ No taint tracker reports these, and the trusted code needs none. So none may be 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import NamedTuple
 
+from pyteems._audit import engines
 from pyteems._audit.driver import own_lines, run, shipped_driver, tool
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
 
@@ -21,26 +23,30 @@ class Instruction(NamedTuple):
     text: str  # In AT&T syntax.
 
 
-def check() -> str:
-    """Looks at every instruction of the project's own functions."""
-    own = _functions(lambda name: _PRODUCT in name and _AUDIT not in name)
-    demand(any("%zmm" in each.text for each in own.values()), "found no AVX-512 kernel to read")
-    refuse_leaks(_steered(own))
+def check(engine: str = "direct") -> str:
+    """Looks at all the project's own functions, or at the whole library of a user's engine."""
+    if program := engines.library_of(engine):
+        own = _functions(program, lambda name: True)
+    else:
+        program = shipped_driver()
+        own = _functions(program, lambda name: _PRODUCT in name and _AUDIT not in name)
+        demand(any("%zmm" in each.text for each in own.values()), "found no AVX-512 kernel to read")
+    refuse_leaks(_steered(program, own))
     return f"none of {len(own)} instructions is a masked load or store, a gather or a scatter"
 
 
 def control() -> str:
     """The same search must find a leak that was planted in a kernel."""
-    planted = _functions(lambda name: _AUDIT in name)
-    demand_caught("masked-store", "mask", _steered(planted))
+    planted = _functions(shipped_driver(), lambda name: _AUDIT in name)
+    demand_caught("masked-store", "mask", _steered(shipped_driver(), planted))
     return "caught the planted leak masked-store"
 
 
-def disassemble(start: int, stop: int) -> dict[int, Instruction]:
-    """Part of the driver, by address. The whole cipher library would take long."""
+def disassemble(start: int, stop: int, program: Path | None = None) -> dict[int, Instruction]:
+    """Part of a program or else the driver, by address. A whole cipher library takes long."""
     span = f"--start-address={start}", f"--stop-address={stop}"
     command = [tool("objdump", "binutils"), "-d", "--no-show-raw-insn", *span]
-    listing = run([*command, shipped_driver()]).stdout.decode()
+    listing = run([*command, program or shipped_driver()]).stdout.decode()
     code, function = {}, ""
     for name, address, text in _LINE.findall(listing):
         if name:
@@ -50,25 +56,34 @@ def disassemble(start: int, stop: int) -> dict[int, Instruction]:
     return code
 
 
-def lines_at(address: int) -> tuple[str, ...]:
+def lines_at(address: int, program: Path | None = None) -> tuple[str, ...]:
     """The source of an instruction, innermost first."""
-    done = run([tool("addr2line", "binutils"), "-i", "-e", shipped_driver(), hex(address)])
-    return own_lines(done.stdout.decode().splitlines()) or (f"driver.bin+{address:#x}",)
+    program = program or shipped_driver()
+    return lines_of([address], program)[address] or (f"{program.name}+{address:#x}",)
 
 
-def _functions(wanted: Callable[[str], bool]) -> dict[int, Instruction]:
-    symbols = run([tool("nm", "binutils"), "--print-size", shipped_driver()]).stdout.decode()
+def lines_of(addresses: Collection[int], program: Path) -> dict[int, tuple[str, ...]]:
+    """The same for many at once. Those outside our source and the user's have none."""
+    if not addresses:
+        return {}
+    done = run([tool("addr2line", "binutils"), "-a", "-i", "-e", program, *map(hex, addresses)])
+    answers = re.split(r"^0x\w+\n", done.stdout.decode(errors="replace"), flags=re.MULTILINE)[1:]
+    return {at: own_lines(text.splitlines()) for at, text in zip(addresses, answers, strict=True)}
+
+
+def _functions(program: Path, wanted: Callable[[str], bool]) -> dict[int, Instruction]:
+    symbols = run([tool("nm", "binutils"), "--print-size", program]).stdout.decode()
     spans = [
         (int(start, 16), int(start, 16) + int(size, 16))
         for start, size, name in re.findall(r"^(\w+) (\w+) [TtWw] (.*)$", symbols, re.MULTILINE)
         if wanted(name)
     ]
-    demand(spans, "the driver has been stripped of its symbols")
-    code = disassemble(min(spans)[0], max(spans)[1])
+    demand(spans, f"{program.name} has been stripped of its symbols")
+    code = disassemble(min(spans)[0], max(spans)[1], program)
     return {address: each for address, each in code.items() if wanted(each.function)}
 
 
-def _steered(code: dict[int, Instruction]) -> list[Leak]:
+def _steered(program: Path, code: dict[int, Instruction]) -> list[Leak]:
     """The first in each function."""
     found = {each.function: at for at, each in reversed(code.items()) if _STEERED.search(each.text)}
-    return [Leak("mask", lines_at(address)) for address in found.values()]
+    return [Leak("mask", lines_at(address, program)) for address in found.values()]

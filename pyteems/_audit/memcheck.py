@@ -22,13 +22,17 @@ _PLANTED = ("branch", "address", "output")
 _VERDICT_CALLS = ("return finish_(", "EVP_PKEY_derive(")
 
 
-def check(simd: str, provider: str, kernels: bool) -> str:
-    """Runs whole epochs, and with `kernels` also the routines at large sizes."""
+def check(simd: str, provider: str, jobs: Sequence[Word]) -> str:
+    """Runs the jobs on one pair of kernels and ciphers."""
     need_paths(simd, provider)
-    jobs = workloads.PROTOCOL + (workloads.KERNELS if kernels else [])
     output, leaks = watch(simd, provider, jobs)
     refuse_leaks(leaks)
     return workloads.demand_taint_arrived(output)
+
+
+def check_engine(engine: str) -> None:
+    """Judges one small fleet."""
+    refuse_leaks(watch("portable", _core.crypto(), workloads.brief(engine))[1])
 
 
 def control() -> str:
@@ -42,12 +46,20 @@ def control() -> str:
 
 def watch(simd: str, provider: str, jobs: Sequence[Word]) -> tuple[bytes, list[Leak]]:
     """The driver's output, and all that valgrind reported."""
+    output, errors = errors_in(simd, provider, jobs)
+    return output, [leak_of(error) for error in errors]
+
+
+def errors_in(
+    simd: str, provider: str, jobs: Sequence[Word]
+) -> tuple[bytes, list[ElementTree.Element]]:
+    """The same, as valgrind wrote it."""
     command = [shipped_driver(), simd, provider, *jobs]
     with tempfile.TemporaryDirectory(prefix="teems-audit-") as folder:
         report = Path(folder, "report.xml")
         done = run([tool("valgrind", "valgrind"), *_OPTIONS, f"--xml-file={report}", *command])
         errors = ElementTree.parse(report).findall("error")
-    return done.stdout, [_leak(error) for error in errors if not _is_openssl_verdict(error)]
+    return done.stdout, [error for error in errors if not _is_openssl_verdict(error)]
 
 
 def _frames(error: ElementTree.Element) -> list[ElementTree.Element]:
@@ -58,15 +70,15 @@ def _place(frame: ElementTree.Element) -> str:
     return f"{frame.findtext('dir')}/{frame.findtext('file')}:{frame.findtext('line')}"
 
 
-def _leak(error: ElementTree.Element) -> Leak:
+def leak_of(error: ElementTree.Element) -> Leak:
     kind = error.findtext("kind", "")
     lines = own_lines(_place(frame) for frame in _frames(error))
     return Leak(_KINDS.get(kind, f"or stray access ({kind})"), lines)
 
 
 def _is_openssl_verdict(error: ElementTree.Element) -> bool:
-    leak = _leak(error)
-    if leak.kind != "branch" or not leak.lines:
+    leak = leak_of(error)
+    if leak.kind != "branch" or not leak.lines or not leak.lines[0].startswith("core/"):
         return False
     file, number = leak.lines[0].removeprefix("core/").split(":")
     line = (SOURCES / file).read_text().splitlines()[int(number) - 1]

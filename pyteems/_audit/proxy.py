@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pyteems._fleet.launcher import Connection
 from pyteems._fleet.local import LocalLauncher
-from pyteems._fleet.messages import READ_BYTES, Lines, decode_line, encode_line
+from pyteems._fleet.messages import READ_BYTES, Lines, Payloads, decode_line, encode_line, packets
 
 LOOPBACK = "127.0.0.1"
 
@@ -81,7 +81,8 @@ class ProxiedLauncher:
 class _Redirecting:
     def __init__(self, connection: Connection, proxy: Proxy) -> None:
         self.host = connection.host
-        self._connection, self._proxy, self._lines = connection, proxy, Lines()
+        self._connection, self._proxy = connection, proxy
+        self._payloads, self._lines = Payloads(), Lines()
 
     def send(self, data: bytes) -> None:
         self._connection.send(data)
@@ -94,8 +95,8 @@ class _Redirecting:
 
     def receive(self) -> bytes:
         while data := self._connection.receive():
-            if lines := self._lines.feed(data):
-                return b"".join(map(self._redirect, lines))
+            if lines := self._lines.feed(self._payloads.feed(data)):
+                return b"".join(packets(b"".join(map(self._redirect, lines))))
         return b""
 
     def _redirect(self, line: bytes) -> bytes:

@@ -1,23 +1,28 @@
 """Lists every value that the trusted code releases, with the reason that it gives."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from pyteems._audit.driver import SOURCES, TRUSTED_FOLDERS
+from pyteems._audit import engines
+from pyteems._audit.driver import SOURCES, place_of, trusted_sources, without_comments
 from pyteems._audit.verdicts import demand
 
 _DEFINITIONS = (
-    *("core/oblivious/secret.hpp", "core/oblivious/taint.cpp"),
+    *("core/oblivious/secret.hpp", "core/oblivious/raw.hpp", "core/oblivious/taint.cpp"),
     # These two hand the marks on to an engine's library.
     *("core/platform/engine_entry.hpp", "core/platform/engine_loader.cpp"),
 )
-_COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 # From a way out of secrecy to the first string, if that ends a call within the statement.
 _RELEASE = re.compile(r'\b(declassify|mark_public)\b(?:[^";]*,\s*((?:"[^"]*"\s*)+)\))?')
+# The compiler refuses SecretWord::raw() unless a file includes its definition, or writes one.
+_RAW = re.compile(r"\braw\.hpp\b|\bSecretWord\s*::\s*raw\b")
+_PRIMITIVE = re.compile(r"core/oblivious/\w+\.cpp")
 _PLANTED = {
     "no reason": 'if (declassify(is_real(route), "")) kept++;',
     "bare mark": "mark_public(&route, sizeof route);",
+    "raw bits": '#include "oblivious/raw.hpp"',
 }
 
 
@@ -27,13 +32,16 @@ class Release(NamedTuple):
 
 
 def check() -> str:
-    """Fails for a release without a reason."""
+    """Fails for a release without a reason, and for raw bits outside the primitives."""
     found = trusted_releases()
     demand(found, "found no release at all, so the source is missing")
-    unexplained = [release.place for release in found if not release.reason]
-    demand(not unexplained, f"released without a reason at {', '.join(unexplained)}")
-    lines = [f"{release.place}: {release.reason}" for release in found]
-    return "\n".join([f"{len(found)} releases, each with its reason", *lines])
+    own = [engines.source_of(each) for each in engines.oblivious()]
+    return _judge(found + _releases([file for file in own if not file.is_relative_to(SOURCES)]))
+
+
+def check_engine(engine: str) -> str:
+    """The same for one engine's file."""
+    return _judge(_releases([engines.source_of(engine)]))
 
 
 def control() -> str:
@@ -46,23 +54,36 @@ def control() -> str:
 
 def trusted_releases() -> list[Release]:
     """All those in the source that came with this package."""
-    files = {
-        f"core/{path.relative_to(SOURCES)}": path
-        for folder in (*TRUSTED_FOLDERS, "platform")
-        for path in sorted((SOURCES / folder).rglob("*.[ch]pp"))
-    }
-    return [
-        release
-        for name, path in files.items()
-        if name not in _DEFINITIONS
-        for release in releases_in(name, path.read_text(encoding="utf-8"))
-    ]
+    platform = sorted((SOURCES / "platform").rglob("*.[ch]pp"))
+    return _releases([*trusted_sources("*.[ch]pp"), *platform])
 
 
 def releases_in(name: str, source: str) -> Iterator[Release]:
     """Those in one file of C++."""
-    code = _COMMENT_OR_TEXT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), source)
+    code = without_comments(source)
+
+    def place(found: re.Match[str]) -> str:
+        line = code.count("\n", 0, found.start()) + 1
+        return f"{name}:{line}"
+
     for found in _RELEASE.finditer(code):
         literals = found[2] if found[1] == "declassify" and found[2] else ""
-        line = code.count("\n", 0, found.start()) + 1
-        yield Release(f"{name}:{line}", "".join(re.findall(r'"([^"]*)"', literals)).strip())
+        yield Release(place(found), "".join(re.findall(r'"([^"]*)"', literals)).strip())
+    if not _PRIMITIVE.fullmatch(name):
+        yield from (Release(place(found), "") for found in _RAW.finditer(code))
+
+
+def _releases(files: Sequence[Path]) -> list[Release]:
+    return [
+        release
+        for path in files
+        if place_of(path) not in _DEFINITIONS
+        for release in releases_in(place_of(path), path.read_text("utf-8", "replace"))
+    ]
+
+
+def _judge(found: Sequence[Release]) -> str:
+    unexplained = [release.place for release in found if not release.reason]
+    demand(not unexplained, f"released without a reason at {', '.join(unexplained)}")
+    lines = [f"{release.place}: {release.reason}" for release in found]
+    return "\n".join([f"{len(found)} releases, each with its reason", *lines])

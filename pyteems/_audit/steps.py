@@ -1,28 +1,32 @@
 """Equal traces: the shipped machine code, stepped on the real CPU with different secrets.
 
 Both runs must execute the same instructions, with the same values in every register that forms an
-address, masks a memory access or enters a division.
+address, masks a memory access or enters a division. What an epoch declassifies, such as a random
+order, the second run takes over from the first; revealed.py judges those values.
 """
 
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyteems import _core
-from pyteems._audit.driver import Word, run, shipped_driver, tool
+from pyteems._audit import engines
+from pyteems._audit.driver import Word, facts_in, need_paths, run, shipped_driver, tool
 from pyteems._audit.machine_code import Instruction, disassemble, lines_at
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
 from pyteems._audit.workloads import epochs
 from pyteems._formats.params import Params
 
 Trace = NDArray[np.uint64]  # One row for each step: the instruction, then the registers.
+Pair = tuple[Sequence[Word], Sequence[Word]]  # Two jobs that must take the same steps.
 
 # As core/audit/stepper.cpp writes them, each without the letters that give its width.
-_REGISTERS = (
+REGISTERS = (
     *(f"r{number}" for number in range(8, 16)),
     *("di", "si", "bp", "b", "d", "a", "c", "sp"),
     *(f"k{number}" for number in range(8)),
@@ -31,27 +35,60 @@ _REGISTER = re.compile(r"%(?:(r\d+|k\d)[dwb]?|[re]?(di|si|bp|sp)l?|[re]?([abcd])
 _NEARBY_BYTES = 1 << 12
 _LONGEST_INSTRUCTION_BYTES = 15
 
-# The order that `waksman` reveals differs from run to run, so its epochs cannot be compared.
 _FLEET = Params(clients=6, servers=2, msg_size=80, backlog=2)
-_PAIRS: list[tuple[list[Word], list[Word]]] = [
-    (epochs(_FLEET, "uniform", 2), epochs(_FLEET, "idle", 2)),
-    (["routines", 20, 85, 1], ["routines", 20, 85, 1]),
-    (["routines", 67, 64, 1], ["routines", 67, 64, 1]),
-    (["waksman", 9, 1], ["waksman", 9, 1]),
-    (["tables", 7], ["tables", 7]),
-]
+_FOR_ENGINES = Params(clients=6, servers=2, msg_size=64, token_out=0, token_in=0)
+_ONE_SERVER = Params(clients=3, servers=1, msg_size=80)
+_KERNELS: list[list[Word]] = [["routines", 20, 85, 1], ["routines", 67, 64, 1]]
+_BUILT_ON_THOSE: list[list[Word]] = [["waksman", 9, 1], ["tables", 7]]
+
+
+class Image(NamedTuple):
+    """A file of machine code, and where it starts as a trace counts addresses."""
+
+    path: Path
+    start: int = 0
+
+    def offsets(self, instructions: Trace) -> Trace:
+        return instructions - np.uint64(self.start)
+
+    def holds(self, instructions: Trace) -> NDArray[np.bool_]:
+        return self.offsets(instructions) < self.path.stat().st_size
 
 
 def check() -> str:
     """Compares a busy with a silent epoch, and the routines on two draws."""
+    pairs = [_busy_and_silent(_FLEET), *((job, job) for job in _KERNELS + _BUILT_ON_THOSE)]
+    return _judge(pairs, (_core.simd(), _core.crypto()))
+
+
+def check_fallback(simd: str, provider: str) -> str:
+    """The same for what depends on the kernels and ciphers, on those of another machine."""
+    need_paths(simd, provider)
+    pairs = [_busy_and_silent(_ONE_SERVER), *((job, job) for job in _KERNELS)]
+    return _judge(pairs, (simd, provider))
+
+
+def check_engine(engine: str) -> str:
+    """Compares a busy with a silent epoch of one engine."""
+    pair = _busy_and_silent(engines.fitted(_FOR_ENGINES, engine), count=1)
+    return _judge([pair], (_core.simd(), _core.crypto()), engines.library_of(engine))
+
+
+def _busy_and_silent(params: Params, count: int = 2) -> Pair:
+    return epochs(params, "uniform", count), epochs(params, "idle", count)
+
+
+def _judge(pairs: Sequence[Pair], paths: tuple[str, str], library: Path | None = None) -> str:
     total = 0
-    for first, second in _PAIRS:
-        steps, leaks = compare(first, second)
+    for first, second in pairs:
+        output, traces = record(first, second, paths=paths)
+        loaded = [Image(library, facts_in(output)["library_start"][0])] if library else []
+        steps, leaks = differences(*traces, shipped_driver(), *loaded)
         refuse_leaks(leaks)
         demand(steps > 1000, f"only {steps} instructions were recorded")
         total += steps
     return (
-        f"{total} instructions of {_core.simd()} and {_core.crypto()} code had the same addresses "
+        f"{total} instructions of {' and '.join(paths)} code had the same addresses "
         "and divisions on other secrets"
     )
 
@@ -69,42 +106,60 @@ def control() -> str:
 
 def compare(first: Sequence[Word], second: Sequence[Word]) -> tuple[int, list[Leak]]:
     """The number of steps that two jobs have in common, and where they differ."""
+    return differences(*record(first, second)[1], shipped_driver())
+
+
+def record(
+    first: Sequence[Word],
+    second: Sequence[Word],
+    before: Sequence[Word] = (),
+    paths: Sequence[str] = (),
+) -> tuple[bytes, tuple[Trace, Trace]]:
+    """The driver's output and the steps of two jobs, which share what was done `before`."""
     tool("objdump", "binutils")
     with tempfile.TemporaryDirectory(prefix="teems-audit-") as folder:
         files = Path(folder, "first"), Path(folder, "other")
-        jobs = ["record", files[0], *first, "end", "record", files[1], *second, "end"]
-        run([shipped_driver(), _core.simd(), _core.crypto(), *jobs])
+        jobs = [*before, "record", files[0], *first, "end", "record", files[1], *second, "end"]
+        output = run([shipped_driver(), *(paths or (_core.simd(), _core.crypto())), *jobs]).stdout
         one, other = (
-            np.fromfile(file, np.uint64).reshape(-1, 1 + len(_REGISTERS)) for file in files
+            np.fromfile(file, np.uint64).reshape(-1, 1 + len(REGISTERS)) for file in files
         )
+    return output, (one, other)
+
+
+def differences(one: Trace, other: Trace, program: Path, *loaded: Image) -> tuple[int, list[Leak]]:
+    """As `compare`, for steps whose instructions count from the start of the program."""
     shared = min(len(one), len(other))
     partings = np.flatnonzero(one[:shared, 0] != other[:shared, 0])
     shared = int(partings[0]) if partings.size else shared
-    leaks = list(_operand_leaks(one[:shared], other[:shared]))
+    images = [Image(program), *loaded]
+    leaks = [leak for each in images for leak in _operand_leaks(one[:shared], other[:shared], each)]
     if shared < max(len(one), len(other)):
-        own = one[:shared, 0][_in_driver(one[:shared, 0])]
-        leaks.append(Leak("branch", lines_at(int(own[-1]))))
+        leaks.append(Leak("branch", _last_lines(one[:shared, 0], images)))
     return shared, leaks
 
 
-def _in_driver(instructions: Trace) -> NDArray[np.bool_]:
-    return instructions < shipped_driver().stat().st_size
+def _last_lines(instructions: Trace, images: Sequence[Image]) -> tuple[str, ...]:
+    """Of the last one that was not in a system library."""
+    image = max(images, key=lambda each: np.flatnonzero(each.holds(instructions)).max(initial=-1))
+    return lines_at(int(image.offsets(instructions)[image.holds(instructions)][-1]), image.path)
 
 
-def _operand_leaks(one: Trace, other: Trace) -> Iterator[Leak]:
-    own = _in_driver(one[:, 0])
-    addresses, which = np.unique(one[own, 0], return_inverse=True)
-    differed = np.zeros((len(addresses), len(_REGISTERS)), bool)
+def _operand_leaks(one: Trace, other: Trace, image: Image) -> Iterator[Leak]:
+    own, program = image.holds(one[:, 0]), image.path
+    demand(own.any(), f"no instruction of {program.name} was recorded")
+    addresses, which = np.unique(image.offsets(one[own, 0]), return_inverse=True)
+    differed = np.zeros((len(addresses), len(REGISTERS)), bool)
     steps, registers = np.nonzero((one[:, 1:] != other[:, 1:])[own])
     differed[which[steps], registers] = True
     code: dict[int, Instruction] = {}
     for near in np.split(addresses, np.flatnonzero(np.diff(addresses) > _NEARBY_BYTES) + 1):
-        code |= disassemble(int(near[0]), int(near[-1]) + _LONGEST_INSTRUCTION_BYTES)
+        code |= disassemble(int(near[0]), int(near[-1]) + _LONGEST_INSTRUCTION_BYTES, program)
     for address, flags in zip(addresses.tolist(), differed.tolist(), strict=True):
         demand(address in code, f"the instruction at {address:#x} could not be read")
-        secret = {name for name, flag in zip(_REGISTERS, flags, strict=True) if flag}
+        secret = {name for name, flag in zip(REGISTERS, flags, strict=True) if flag}
         if kind := leak_in(code[address].text, secret):
-            yield Leak(kind, lines_at(address))
+            yield Leak(kind, lines_at(address, program))
 
 
 def leak_in(instruction: str, secret: set[str]) -> str | None:

@@ -1,6 +1,6 @@
 """How a check ends. It passes by returning what it saw, and otherwise raises one of these."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 _MOST_SHOWN = 12
@@ -8,6 +8,10 @@ _MOST_SHOWN = 12
 
 class CheckFailedError(Exception):
     """A leak, or a check that broke and so shows nothing."""
+
+
+class LeakError(CheckFailedError):
+    """The check worked, and saw a secret."""
 
 
 class CannotRunError(Exception):
@@ -31,16 +35,33 @@ class Leak:
 
 def refuse_leaks(leaks: Iterable[Leak]) -> None:
     """Raises if there are any."""
-    distinct = sorted({str(leak) for leak in leaks})
+    # The driver's own uses of a leaked value come last: they only follow from the others.
+    ordered = sorted(leaks, key=lambda leak: (not leak.lines or "audit/" in leak.lines[0], leak))
+    distinct = list(dict.fromkeys(map(str, ordered)))
     if distinct:
         heading = f"{len(distinct)} {'leak' if len(distinct) == 1 else 'leaks'}"
-        raise CheckFailedError("\n".join([heading, *distinct[:_MOST_SHOWN]]))
+        raise LeakError("\n".join([heading, *distinct[:_MOST_SHOWN]]))
 
 
 def demand(holds: object, otherwise: str) -> None:
     """Fails the check unless it holds."""
     if not holds:
         raise CheckFailedError(otherwise)
+
+
+def demand_no_leak(holds: object, otherwise: str) -> None:
+    """As `demand`, where the failure shows a secret."""
+    if not holds:
+        raise LeakError(otherwise)
+
+
+def demand_leak(planted: str, check: Callable[[], object]) -> str:
+    """Fails a control unless the check finds a leak; to break is not enough. Returns the first."""
+    try:
+        check()
+    except LeakError as error:
+        return str(error).splitlines()[:2][-1]
+    raise CheckFailedError(f"the planted leak '{planted}' was not caught")
 
 
 def demand_caught(planted: str, kind: str, leaks: Iterable[Leak]) -> None:

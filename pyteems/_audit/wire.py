@@ -4,14 +4,15 @@ import os
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pyteems import _core
+from pyteems._audit import engines
 from pyteems._audit.driver import run_shipped, words_of
 from pyteems._audit.proxy import LOOPBACK, ProxiedLauncher, Proxy, Recording
-from pyteems._audit.verdicts import CheckFailedError, demand
+from pyteems._audit.verdicts import demand, demand_leak, demand_no_leak
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec
 from pyteems._formats import wire
@@ -25,20 +26,21 @@ _BLANK = bytes(32)
 View = dict[tuple[str, str], list[tuple[int, int]]]  # By sender and receiver: kinds and lengths.
 
 
-def check(engine: str) -> str:
+def check(engine: str, patterns: Sequence[str] = _core.TRAFFIC) -> str:
     """Records a run of each traffic pattern."""
     bodies = _bodies()
-    params = replace(_FLEET, engine="waksman" if engine == "waksman" else "direct")
-    runs = {pattern: _record(params, pattern) for pattern in _core.TRAFFIC}
+    params = engines.fitted(_FLEET, engine)
+    runs = {pattern: _record(params, pattern) for pattern in patterns}
     view = judge(runs, bodies)
     links = params.servers * (params.servers + 1)
     demand(len(view) == links, f"the proxy saw {len(view)} of {links} one-way links")
     kinds = {kind for frames in view.values() for kind, _ in frames}
-    due = {wire.Kind.bundles, wire.Kind.mailboxes, rounds_of(params)[-1].number}
-    demand(due <= kinds, "the proxy saw no whole epoch")
+    demand({wire.Kind.bundles, wire.Kind.mailboxes} <= kinds, "the proxy saw no whole epoch")
+    rounds = [each.name for each in rounds_of(params) if min(each.number, wire.LAST_KIND) in kinds]
+    demand(rounds or params.servers == 1, "the proxy saw no round")
     return (
         f"{sum(map(len, view.values()))} frames on {links} one-way links were alike for "
-        f"{len(runs)} traffic patterns, and showed no body"
+        f"{len(runs)} traffic patterns, and showed no body\nrounds: {', '.join(rounds)}"
     )
 
 
@@ -53,11 +55,7 @@ def control() -> str:
     }
     for leak, (idle, busy) in planted.items():
         runs = {"idle": _record_leak(idle), "busy": _record_leak(busy)}
-        try:
-            judge(runs, bodies)
-        except CheckFailedError:
-            continue
-        raise CheckFailedError(f"the planted leak '{leak}' was not caught")
+        demand_leak(leak, partial(judge, runs, bodies))
     return f"caught the planted leaks {', '.join(planted)}"
 
 
@@ -69,15 +67,15 @@ def judge(runs: Mapping[str, Sequence[Recording]], bodies: bytes) -> View:
     first, expected = next(iter(views.items()))
     for pattern, view in views.items():
         for link in sorted(expected.keys() | view.keys()):
-            demand(
+            demand_no_leak(
                 view.get(link) == expected.get(link),
                 f"the frames from {link[0]} to {link[1]} tell {pattern} from {first} traffic",
             )
         for recording in runs[pattern]:
             for stream in (recording.inward, recording.outward):
                 place = f"in the clear on a link of {recording.server}, with {pattern} traffic"
-                demand(_BLANK not in stream, f"padding is {place}")
-                demand(not _holds_any(bytes(stream), words), f"a body is {place}")
+                demand_no_leak(_BLANK not in stream, f"padding is {place}")
+                demand_no_leak(not _holds_any(bytes(stream), words), f"a body is {place}")
     return expected
 
 

@@ -2,33 +2,67 @@
 
 from dataclasses import replace
 
+from pyteems._audit import engines
 from pyteems._audit.driver import Word, facts_in, words_of
 from pyteems._audit.verdicts import demand
 from pyteems._formats.params import Params
 
 # Uneven homes, a cycle, double spends, and rows that are no multiple of a vector.
-_SERVICE = Params(
+_AWKWARD = Params(
     clients=20, servers=3, msg_size=112, token_out=2, token_in=2, id_out=2, id_in=2, token_cycle=2,
     backlog=3,
 )  # fmt: skip
+# What `teems serve` runs unless told otherwise.
+SERVICE = Params(
+    clients=256, servers=2, msg_size=1024, token_out=2, token_in=16, id_out=1, id_in=2,
+    token_cycle=2, backlog=16,
+)  # fmt: skip
+_SHAPES = (  # With the traffic and the number of epochs.
+    # With one server no decryption renews the taint: it has to last from bundle to mailbox.
+    (replace(_AWKWARD, servers=1), "uniform", 3),
+    (Params(9, 2, token_out=0, token_in=0, id_in=9), "uniform", 1),
+    (Params(13, 4, id_out=0, id_in=0), "one-server", 2),
+    (Params(17, 5), "uniform", 2),
+    # Several frames in a round, for real threads to share.
+    (Params(520, 2, threads=2, msg_size=528), "uniform", 2),
+)
+_REMEMBERED_RESTARTS = 1024
 
 
 def epochs(params: Params, pattern: str = "uniform", count: int = 3) -> list[Word]:
     """A fleet's life: see core/audit/epochs.cpp."""
-    return ["epochs", *words_of(params), pattern, count]
+    return [*engines.loading(params.engine), "epochs", *words_of(params), pattern, count]
 
 
+def brief(*chosen: str) -> list[Word]:
+    """Each engine on the one shape that tries the most."""
+    return [word for each in chosen for word in epochs(engines.fitted(_AWKWARD, each), "hotspot")]
+
+
+def fleets(*chosen: str) -> list[Word]:
+    """Each engine on every small shape that it accepts."""
+    jobs = brief(*chosen)
+    for engine in chosen:
+        for shape, pattern, count in _SHAPES:
+            if params := engines.accepted(shape, engine):
+                jobs += epochs(params, pattern, count)
+    return jobs
+
+
+def service(*chosen: str) -> list[Word]:
+    """Each engine on the service's shape, which is too slow for every instruction set."""
+    return [word for each in chosen for word in epochs(engines.fitted(SERVICE, each), count=2)]
+
+
+BRIEF = brief(*engines.oblivious())
+SESSIONS: list[Word] = ["sessions", 1]
 # Every branch of the protocol. These depend on the crypto provider.
 PROTOCOL: list[Word] = [
-    *epochs(_SERVICE, "hotspot"),
-    # With one server no decryption renews the taint: it has to last from bundle to mailbox.
-    *epochs(replace(_SERVICE, servers=1)),
-    *epochs(replace(_SERVICE, servers=1, engine="waksman", backlog=0)),
-    *epochs(Params(9, 2, token_out=0, token_in=0, id_in=9, engine="waksman"), count=1),
-    *epochs(Params(7, 2, id_out=0, id_in=0), count=2),
-    # Several frames in a round, for real threads to share.
-    *epochs(Params(300, 2, threads=2, msg_size=512, engine="waksman"), count=2),
+    *fleets(*engines.oblivious()),
+    *(word for servers in (1, 3) for word in ("fleet-sort", *words_of(Params(10, servers)))),
+    *SESSIONS,
 ]
+LONG_ABSENCE: list[Word] = ["sessions", _REMEMBERED_RESTARTS + 1]
 
 # Every path of the kernels, which depend on the instruction set. Count, width and threads.
 KERNELS: list[Word] = [
@@ -36,18 +70,14 @@ KERNELS: list[Word] = [
     *("routines", 270, 2101, 1),  # Several tiles, which are skewed and fetched ahead.
     *("routines", 270, 2048, 3),  # Rows whose addresses collide in the cache.
     *(word for count in (66, 150) for word in ("routines", count, 64, 1)),  # Rows in panels.
-    *("routines", 2058, 1024, 3),  # Panels in several tiles.
+    *("routines", 1030, 1024, 1),  # Panels in several tiles, which are fetched ahead.
+    *("routines", 4104, 8, 3),  # Merges that threads share.
     *("routines", 66006, 1, 3),  # Keys in several tiles, and loops that are split.
     *("waksman", 67, 1),
     *("waksman", 1100, 3),
     *("wide-solver", 67),
     *("tables", 67),
 ]
-
-
-def tainted(every_shape: bool) -> list[Word]:
-    """The kernels, with all shapes of fleet or with the one that tries the most."""
-    return (PROTOCOL if every_shape else epochs(_SERVICE, "hotspot")) + KERNELS
 
 
 def demand_taint_arrived(output: bytes) -> str:

@@ -9,6 +9,11 @@ from pyteems._audit.checks import run_audit
 
 
 @click.command("audit")
+@click.option(
+    "--engine",
+    metavar="ENGINE",
+    help="Check only this engine, for delivery and for leaks: a name or a C++ file.",
+)
 @click.option("--only", multiple=True, metavar="NAME", help="Run the checks that start with NAME.")
 @click.option(
     "--strict",
@@ -16,14 +21,14 @@ from pyteems._audit.checks import run_audit
     help="Fail if a check is skipped for any reason but the CPU or an absent SGX SDK.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each name and status as JSON.")
-def command(only: tuple[str, ...], strict: bool, as_json: bool) -> None:
+def command(engine: str | None, only: tuple[str, ...], strict: bool, as_json: bool) -> None:
     """Check that this build's machine code and traffic leak nothing.
 
-    Needs valgrind and Clang, and takes a few minutes. A check that cannot run here is skipped,
-    and says why. The exit status is 1 if any check fails.
+    Needs valgrind, Clang and LLVM, and takes a few minutes. A check that cannot run here is
+    skipped, and says why. The exit status is 1 if any check fails.
     """
     results, avoidable = [], []
-    for outcome in run_audit(only):
+    for outcome in run_audit(only, engine):
         summary = outcome.detail.replace("\n", "\n" + " " * 11)
         click.echo(f"{outcome.status:8} {outcome.name}: {summary}", err=as_json)
         results.append({"name": outcome.name, "status": outcome.status})

@@ -9,7 +9,7 @@ import click
 from pyteems._errors import InputError
 from pyteems._machine import format_bytes
 from pyteems._sgx.image import read_image, signed_image
-from pyteems._sgx.ladder import built_classes, smallest_class
+from pyteems._sgx.ladder import built_classes, built_lvi, smallest_class
 from pyteems._sgx.runtime import check_built, runtime_path
 
 
@@ -30,10 +30,11 @@ def info(backend: str, as_json: bool) -> None:
             {**asdict(size), "enclave_bytes": size.enclave_bytes, **asdict(image)}
             for size, image in images.items()
         ]
-        click.echo(json.dumps({"backend": backend, "classes": classes}))
+        click.echo(json.dumps({"backend": backend, "lvi": built_lvi(), "classes": classes}))
         return
     first = next(iter(images.values()))
     click.echo(f"Backend       {backend}, debugging {'ON' if first.debuggable else 'off'}")
+    click.echo(f"LVI fences    {built_lvi()}")
     click.echo(f"Trusted code  {format_bytes(first.code_bytes)} of machine code, with libraries")
     click.echo(f"MRSIGNER      {first.signer}\n")
     click.echo(f"{'Heap':>10} {'Threads':>7} {'In all':>10}  MRENCLAVE")

@@ -14,11 +14,11 @@ from pyteems._client.conversation import Conversation
 from pyteems._client.enrolment import enrol
 from pyteems._client.envelope import Envelope
 from pyteems._client.home import Home
-from pyteems._client.layout import NO_TOKEN, check_fleet
 from pyteems._client.records import Contact, ContactState, Letter, Notice
 from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
 from pyteems._errors import InputError
+from pyteems._formats.bundles import NO_TOKEN, check_fleet
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 from pyteems._formats.params import whole_number

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pyteems._client.address import Address
 from pyteems._client.conversation import Conversation
 from pyteems._client.home import Home
-from pyteems._client.layout import terms
 from pyteems._client.lease import TokenClock
 from pyteems._client.packets import Hello, pair_keys
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
+from pyteems._formats.bundles import terms
 from pyteems._formats.params import Params
 
 MAX_NAME_CHARACTERS = 40

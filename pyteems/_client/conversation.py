@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pyteems._client.address import Address
-from pyteems._client.layout import NO_TOKEN, Outgoing, terms
 from pyteems._client.lease import TokenClock
 from pyteems._client.packets import Hello, Packet, announcing_cell
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.stream import Stream, Window
+from pyteems._formats.bundles import NO_TOKEN, Outgoing, terms
 
 DEFAULT_QUOTA_BYTES = 256 * 2**20
 MAX_HELLO_GAP = 32

@@ -11,12 +11,12 @@ from pathlib import Path
 from pyteems._client.connection import OLD_FLEET_WARNING, connect
 from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.home import disk_errors, make_folder, make_store, online_lock
-from pyteems._client.layout import bundle_body
 from pyteems._client.pace import Pace
 from pyteems._client.refusals import BrokenLinkError, OldFleetError, Refusal, RefusedError
 from pyteems._client.session import Credentials, Joined, Mailbox
 from pyteems._client.store import Identity, Store
 from pyteems._errors import InputError, TeemsError
+from pyteems._formats.bundles import bundle_body
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 from pyteems._formats.wire import ANY_ID

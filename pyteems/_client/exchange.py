@@ -5,10 +5,10 @@ import threading
 from collections import deque
 from typing import NamedTuple
 
-from pyteems._client.layout import bundle_body
 from pyteems._client.mail_handler import MailHandler, Outcome
 from pyteems._client.planning import Flight, Plan
 from pyteems._client.session import Mailbox
+from pyteems._formats.bundles import bundle_body
 from pyteems._formats.params import Params
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pyteems._client.layout import terms
+from pyteems._formats.bundles import terms
 
 
 @dataclass(frozen=True)

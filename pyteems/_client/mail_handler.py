@@ -8,7 +8,6 @@ from pyteems._client.contacts import free_lane
 from pyteems._client.continuity import Stamp
 from pyteems._client.conversation import Conversation
 from pyteems._client.home import Home
-from pyteems._client.layout import NO_TOKEN, Incoming, read_mail
 from pyteems._client.lease import Lease, TokenClock
 from pyteems._client.notices import Notices
 from pyteems._client.packets import Hello, Packet, pair_keys
@@ -16,6 +15,7 @@ from pyteems._client.planning import Flight, Plan, Planner
 from pyteems._client.session import Delivery
 from pyteems._client.store import columns
 from pyteems._errors import InputError
+from pyteems._formats.bundles import NO_TOKEN, Incoming, read_mail
 
 _REFUSALS_BEFORE_MOVING = 4
 

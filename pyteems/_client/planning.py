@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from pyteems._client.address import Address
 from pyteems._client.conversation import Conversation, Sent
-from pyteems._client.layout import Grant, bundle_body, terms
 from pyteems._client.lease import Lease, TokenClock
 from pyteems._client.packets import PACKET_OVERHEAD
 from pyteems._client.stream import Window
+from pyteems._formats.bundles import Grant, bundle_body, terms
 from pyteems._formats.params import Params
 
 _GRANT_TO_HELLO = 2  # A token is at hand for the second bundle after the one that asks for it.

@@ -14,8 +14,8 @@ from noise.connection import Keypair, NoiseConnection
 from noise.exceptions import NoiseInvalidMessage
 
 from pyteems._client.continuity import NO_INCARNATION, Claim, Stamp
-from pyteems._client.layout import SAVED, mail_bytes
 from pyteems._client.refusals import BrokenLinkError, OldFleetError, Refusal, RefusedError
+from pyteems._formats.bundles import SAVED, mail_bytes, read_notice
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.params import Params
 from pyteems._formats.wire import (
@@ -24,7 +24,6 @@ from pyteems._formats.wire import (
     FRAME,
     GCM_TAG_BYTES,
     INCARNATION,
-    NOTICE,
     PARCEL,
     REPLY,
     REPLY_EXTENSION,
@@ -155,7 +154,7 @@ class Session:
         return None
 
     def send_bundle(self, saved: int, body: bytes, lead: int = 0) -> None:
-        """Seals the bundle for `lead` epochs after the open one; see `layout.bundle_body`."""
+        """Seals the bundle for `lead` epochs after the open one; see `bundles.bundle_body`."""
         epoch = self.epoch + lead
         if not self.epoch or epoch <= max(self._sent_tags, default=0):
             raise RuntimeError("no bundle is due, and a second one would repeat a nonce")
@@ -287,8 +286,7 @@ class Session:
         if epoch != self.epoch:
             raise BrokenLinkError(f"got the mailbox of epoch {epoch} instead of {self.epoch}")
         plain = self._cipher.decrypt(_NONCE.pack(_MAILBOX, epoch), payload[BATCH.size :], None)
-        included_and_step, valid_tokens, bundle_tag, granted = NOTICE.unpack_from(plain)
-        step, included = divmod(included_and_step, 2**32)
+        included, step, valid_tokens, bundle_tag, granted = read_notice(plain)
         included = bundle_tag == self._sent_tags.pop(epoch, None) and included == 1
         self.epoch += 1
         self._due = self._mailbox_due()

@@ -9,9 +9,9 @@ from dataclasses import astuple
 from pathlib import Path
 
 from pyteems._client.continuity import Stamp
-from pyteems._client.layout import mail_bytes
 from pyteems._client.session import Delivery
 from pyteems._files import sync_folder, write_durably
+from pyteems._formats.bundles import mail_bytes
 from pyteems._formats.params import Params
 
 _SUFFIX = ".delivery"

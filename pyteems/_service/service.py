@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pyteems._backend import check_backend
-from pyteems._client.layout import check_fleet
 from pyteems._errors import InputError, TeemsError
 from pyteems._fleet.fleet import Fleet, launch, log_folder
 from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.messages import Message
+from pyteems._formats.bundles import check_fleet
 from pyteems._host.sockets import listen
 from pyteems._service.costs import Costs
 from pyteems._service.documents import set_aside

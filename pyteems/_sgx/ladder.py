@@ -55,6 +55,11 @@ def built_classes(backend: str) -> Ladder:
     return classes_in(BUILT, backend)
 
 
+def built_lvi() -> str:
+    """The value of TEEMS_SGX_LVI that this build's enclaves have."""
+    return (BUILT / "lvi.setting").read_text().strip()
+
+
 @functools.cache
 def default_classes() -> Ladder:
     lines = Path(__file__).with_name("ladder.txt").read_text().splitlines()

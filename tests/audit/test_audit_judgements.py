@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from pyteems._audit import driver, released, steps, uniformity, workloads
-from pyteems._audit.verdicts import CheckFailedError
+from pyteems._audit import driver, released, revealed, steps, uniformity, workloads
+from pyteems._audit.verdicts import CheckFailedError, demand_leak
 from pyteems._cli import main
+from pyteems._service.settings import DEFAULT_PARAMS
 
 THREAT_MODEL = Path(__file__).parents[2] / "docs" / "threat-model.md"
 
@@ -27,13 +28,43 @@ def test_a_missing_tool_is_named_and_never_passes(tmp_path):
     assert "valgrind is not installed" in result.stderr or "no audit driver" in result.stderr
 
 
+def test_strict_fails_for_a_missing_tool_but_not_for_the_cpu(tmp_path, monkeypatch):
+    result = audit("--strict", "--only=taint-control", env={"PATH": str(tmp_path)})
+    assert result.exit_code == 1
+    assert "--strict does not allow skipping taint-control" in result.stderr
+    monkeypatch.setattr(driver._core, "available_simd", lambda: ["portable"])
+    result = audit("--strict", "--only=sanitizer-avx512")
+    assert (result.exit_code, result.stdout.split()[0]) == (0, "skipped")
+
+
 def test_a_leak_ends_with_status_1_and_names_its_line(tmp_path, monkeypatch):
     (tmp_path / "enclave").mkdir()
     (tmp_path / "enclave/store.cpp").write_text("// mark_public\nmark_public(row, width);\n")
+    monkeypatch.setattr(driver, "SOURCES", tmp_path)
     monkeypatch.setattr(released, "SOURCES", tmp_path)
+    monkeypatch.setattr(released.engines, "oblivious", list)
     result = audit("--only", "released")
     assert result.exit_code == 1
     assert "released without a reason at core/enclave/store.cpp:2\n" in result.stdout
+
+
+def test_a_control_wants_a_leak_and_not_a_broken_check():
+    with pytest.raises(CheckFailedError, match="status 3"):
+        demand_leak("planted", lambda: driver.run(["sh", "-c", "exit 3"]))
+    with pytest.raises(CheckFailedError, match="'planted' was not caught"):
+        demand_leak("planted", lambda: None)
+
+
+def test_released_values_may_be_random_but_not_biased():
+    one, other = np.random.default_rng(1).integers(2**64, size=(2, 1000, 40), dtype=np.uint64)
+    assert revealed.are_alike(one, other)
+    assert not revealed.are_alike(one, other[:, :39])
+    other[:, 7] |= np.uint64(1 << 33)
+    assert not revealed.are_alike(one, other)
+
+
+def test_the_tainted_service_is_the_one_that_users_run():
+    assert workloads.SERVICE == DEFAULT_PARAMS
 
 
 def test_an_unknown_check_is_refused_with_the_names():

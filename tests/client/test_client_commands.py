@@ -15,9 +15,9 @@ from pyteems._cli import main
 from pyteems._client import enrolment
 from pyteems._client.chat import Chat
 from pyteems._client.home import online_lock
-from pyteems._client.layout import bundle_body
 from pyteems._client.session import Delivery, Joined, Mailbox
 from pyteems._client.session_handler import SessionHandler
+from pyteems._formats.bundles import bundle_body
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]\nalice: forged"
 

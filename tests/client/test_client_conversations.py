@@ -7,9 +7,9 @@ import pytest
 
 from pyteems._audit.worlds.user import introduce
 from pyteems._client.envelope import Envelope
-from pyteems._client.layout import bundle_body, terms
 from pyteems._client.lease import Lease
 from pyteems._errors import InputError
+from pyteems._formats.bundles import bundle_body, terms
 
 SHORT = Lease(lifetime=40, renewal=8)
 COMMANDS = ["alice adds", "bob adds", "alice sends", "alice syncs", "bob syncs"]

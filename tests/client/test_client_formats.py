@@ -6,12 +6,12 @@ import pytest
 
 from pyteems._client.address import Address
 from pyteems._client.envelope import MAX_FILE_BYTES, MAX_TEXT_BYTES, Envelope
-from pyteems._client.layout import check_fleet
 from pyteems._client.packets import PACKET_OVERHEAD, Packet
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.safe_text import printable, printable_block, safe_file_name
 from pyteems._client.stream import Stream, Window
 from pyteems._errors import InputError
+from pyteems._formats.bundles import check_fleet
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.params import Params
 

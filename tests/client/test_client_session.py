@@ -2,9 +2,9 @@
 
 import pytest
 
-from pyteems._client.layout import Grant, Outgoing, bundle_body, read_mail, terms
 from pyteems._client.refusals import BrokenLinkError, Refusal, RefusedError
 from pyteems._client.session import Credentials
+from pyteems._formats.bundles import Grant, Outgoing, bundle_body, read_mail, terms
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.wire import ANY_ID, FRAME, Kind
 

@@ -17,11 +17,11 @@ from pyteems._client.address import Address
 from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.conversation import Conversation
 from pyteems._client.envelope import Envelope
-from pyteems._client.layout import mail_bytes, read_mail
 from pyteems._client.lease import TokenClock
 from pyteems._client.session import Delivery, Mailbox, Session
 from pyteems._errors import TeemsError
 from pyteems._formats import wire
+from pyteems._formats.bundles import mail_bytes, read_mail
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
 from pyteems._formats.params import Params

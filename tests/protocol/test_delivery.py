@@ -5,25 +5,11 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from delivery_model import PATTERNS, Model
 from swarm_driver import SwarmRun
 
 from pyteems import Params, Simulation, _core, _engines
+from pyteems._audit.delivery_model import AWKWARD, PATTERNS, hold_to_model
 
-AWKWARD = [
-    Params(1, 1),
-    Params(1, 3, id_out=3, id_in=2),
-    Params(2, 7, threads=3),
-    Params(13, 1, threads=3, token_out=2, token_in=3, id_out=2, id_in=1, msg_size=80),
-    Params(23, 3, token_out=3, token_in=1, id_out=1, id_in=4, token_cycle=3, msg_size=64),
-    Params(17, 6, token_out=1, token_in=2, id_out=3, id_in=2, token_cycle=2, msg_size=1024),
-    Params(31, 7, threads=2, token_in=2, id_in=64, msg_size=272),
-    Params(9, 2, token_out=0, token_in=0, id_out=64, id_in=5),
-    Params(9, 4, id_out=0, id_in=0),
-    Params(5, 2, token_in=0, id_in=0),
-    Params(5, 2, token_out=0, id_out=0),
-    Params(3, 2, token_out=5, token_in=5, msg_size=16384),
-]
 ENGINES = [engine.pinned for engine in _engines.engines()]
 
 
@@ -31,20 +17,15 @@ def label(params):
     return f"N{params.clients}-M{params.servers}-T{params.threads}-B{params.msg_size}"
 
 
-def hold_to_model(params, backend, seed, patterns):
+def delivered_by(params, backend, seed, patterns):
     with Simulation(params, backend=backend) as sim:
-        model = Model(sim, seed)
-        model.grant(patterns[0], most=12)
-        for pattern in patterns * params.token_cycle:
-            model.send_pattern(pattern)
-            model.step_and_check()
-    return model.delivered
+        return hold_to_model(sim, seed, patterns)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("params", AWKWARD, ids=label)
 def test_awkward_sizes_match_the_model(params, engine, backend):
-    delivered = hold_to_model(replace(params, engine=engine), backend, 1, PATTERNS)
+    delivered = delivered_by(replace(params, engine=engine), backend, 1, PATTERNS)
     can_deliver = params.token_out * params.token_in + params.id_out * params.id_in > 0
     assert (delivered > 0) == can_deliver
 
@@ -69,7 +50,7 @@ def test_random_fleets_match_the_model_on_every_path(simd, crypto, engine, monke
             token_cycle=rng.randint(1, 3),
             engine=engine,
         )
-        delivered = hold_to_model(params, backend, rng.random(), (pattern,))
+        delivered = delivered_by(params, backend, rng.random(), (pattern,))
         assert (delivered > 0) == (pattern != "idle")
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from delivery_model import Model
 
 from pyteems import Params, Simulation
+from pyteems._audit.delivery_model import Model
 from pyteems._formats import wire
 
 

@@ -9,8 +9,8 @@ import urllib.request
 from contextlib import suppress
 
 from pyteems import TeemsError
-from pyteems._client import layout
 from pyteems._client.session import Delivery, Joined, Mailbox, Session
+from pyteems._formats import bundles
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 from pyteems._formats.wire import ANY_ID
@@ -111,18 +111,18 @@ class User:
     def commit(self, **contents):
         """Sends the bundle until one is included, and returns that epoch's mailbox."""
         while True:
-            self.session.send_bundle(self.saved, layout.bundle_body(self.params, **contents))
+            self.session.send_bundle(self.saved, bundles.bundle_body(self.params, **contents))
             mailbox = self._next(Mailbox)
             self.saved = mailbox.delivery.epoch
             if mailbox.included:
                 return mailbox
 
     def grant(self, holder, slot=0):
-        request = layout.Grant(holder.who.client, holder.who.tag, slot, 0, 2**40)
+        request = bundles.Grant(holder.who.client, holder.who.tag, slot, 0, 2**40)
         return self.commit(grant=request).granted
 
     def send(self, receiver, body, token):
-        message = layout.Outgoing(receiver.who.client, receiver.who.tag, body, token)
+        message = bundles.Outgoing(receiver.who.client, receiver.who.tag, body, token)
         assert self.commit(by_token=[message]).valid_tokens == 1
 
     def leave(self):
@@ -135,7 +135,7 @@ class User:
             if isinstance(event, Delivery):
                 self.parcels.append(event)
             if isinstance(delivery, Delivery):
-                mail = layout.read_mail(self.params, delivery.plain, delivery.folded)
+                mail = bundles.read_mail(self.params, delivery.plain, delivery.folded)
                 self.mail += mail.by_token + mail.by_id
             if isinstance(event, kind):
                 return event

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 import pytest
 from service_support import SMALL, User, scrape, teems, two_contacts
 
-from pyteems._client.layout import Incoming
 from pyteems._client.refusals import RefusedError
+from pyteems._formats.bundles import Incoming
 from pyteems._formats.invitation import Invitation
 from pyteems._host.stored_mail import fold_interval
 

@@ -24,6 +24,7 @@ _INTEL_VENDOR = bytes.fromhex("939a7233f79c4ca9940a0db3957f0607")
 _FMSPC = bytes.fromhex("00606a000000")
 _QE_SIGNER = bytes([0x51]) * 32
 _SVN = 5
+CPU_SVN = bytes([_SVN]) * 16
 
 
 def days_on(days):
@@ -36,8 +37,8 @@ def sign(key, data):
 
 
 def report_body(data, measurement=bytes(32), signer=bytes(32), flags=PRODUCTION):
-    return struct.pack(
-        "<48x Q 8x 32s 32x 32s 96x HH 60x 64s", flags, measurement, signer, 1, _SVN, data
+    return CPU_SVN + struct.pack(
+        "<32x Q 8x 32s 32x 32s 96x HH 60x 64s", flags, measurement, signer, 1, _SVN, data
     )
 
 
@@ -106,15 +107,23 @@ class Authority:
         proof += struct.pack("<H 32x HI", 32, 5, len(chain)) + chain
         return signed + struct.pack("<I", len(proof)) + proof
 
-    def collateral(self, *, status="UpToDate", days_left=29, revoked=False):
+    def collateral(self, *, status="UpToDate", days_left=29, revoked=False, older=()):
+        """`older` has further TCB levels, each a CPUSVN and its status."""
         dates = {
             "issueDate": f"{days_on(days_left - 30):%FT%TZ}",
             "nextUpdate": f"{days_on(days_left):%FT%TZ}",
             "tcbEvaluationDataNumber": 1,
         }
         level = {"tcbDate": dates["issueDate"], "tcbStatus": "UpToDate"}
-        tcb = {"sgxtcbcomponents": [{"svn": _SVN}] * 16, "pcesvn": _SVN}
-        advisories = [] if status == "UpToDate" else ["TEST-SA-1"]
+        levels = [
+            level
+            | {
+                "tcb": {"sgxtcbcomponents": [{"svn": part} for part in svn], "pcesvn": _SVN},
+                "tcbStatus": name,
+                "advisoryIDs": [] if name == "UpToDate" else [f"TEST-SA-{number}"],
+            }
+            for number, (svn, name) in enumerate([(CPU_SVN, status), *older], 1)
+        ]
         documents = {
             "tcb_info": {
                 "id": "SGX",
@@ -122,7 +131,7 @@ class Authority:
                 "fmspc": _FMSPC.hex(),
                 "pceId": "0000",
                 "tcbType": 0,
-                "tcbLevels": [level | {"tcb": tcb, "tcbStatus": status, "advisoryIDs": advisories}],
+                "tcbLevels": levels,
             },
             "qe_identity": {
                 "id": "QE",
@@ -148,9 +157,11 @@ class Authority:
             collateral[f"{name}_issuer_chain"] = self._tcb_signer.chain
         return collateral
 
-    def server(self, number, *, measurement=MEASUREMENT, flags=PRODUCTION, **collateral):
+    def server(
+        self, number, *, measurement=MEASUREMENT, flags=PRODUCTION, oldest=CPU_SVN, **collateral
+    ):
         key = bytes([number + 1]) * 32
-        data = b"TEEMS static key" + bytes(16) + key
+        data = b"TEEMS static key" + bytes(part ^ _SVN for part in oldest) + key
         quote = self.quote(report_body(data, bytes.fromhex(measurement), flags=flags))
         evidence = QuoteEvidence(quote, json.dumps(self.collateral(**collateral)).encode())
         return ServerEntry("127.0.0.1", 7000 + number, key, evidence.pack())

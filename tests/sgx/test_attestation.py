@@ -105,6 +105,29 @@ def test_an_unpatched_platform_cannot_be_accepted():
         check(server, accept_tcb=["OutOfDate"])
 
 
+@pytest.mark.parametrize("component", [0, 7, 15])
+def test_a_key_that_lived_under_vulnerable_microcode_is_refused_after_the_patch(component):
+    oldest = bytes(4 if at == component else 5 for at in range(16))
+    server = CA.server(1, oldest=oldest, older=[(bytes([4]) * 16, "OutOfDate")])
+    assert re.search(
+        rf"once sealed .*{oldest.hex()}.* OutOfDate \(TEST-SA-2\).*create a new fleet",
+        refusal(server, accept_tcb=verify.TOLERABLE_TCB),
+    )
+
+
+def test_a_past_below_every_level_is_refused():
+    assert "status Unknown" in refusal(CA.server(1, oldest=bytes(16)))
+
+
+def test_a_past_is_judged_like_the_present():
+    oldest = bytes([4]) * 16
+    assert check(CA.server(1, oldest=oldest, older=[(oldest, "UpToDate")]))[1].advisories == ()
+    server = CA.server(1, oldest=oldest, older=[(oldest, "SWHardeningNeeded")])
+    assert re.search("once sealed.*--accept-tcb SWHardeningNeeded", refusal(server))
+    found = check(server, accept_tcb=["SWHardeningNeeded"])[1]
+    assert found == Attested(MEASUREMENT, "SWHardeningNeeded", ("TEST-SA-2",))
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

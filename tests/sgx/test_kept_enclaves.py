@@ -17,7 +17,7 @@ from pyteems._sgx.image import parse_image
 from pyteems._sgx.ladder import built_classes
 
 NEW = Settings.new({"backend": "sgx", "clients": 8})
-CREATED = replace(NEW, locations=(Location("localhost", "127.0.0.1", 1, "00"),) * 2)
+CREATED = replace(NEW, locations=(Location("localhost", "127.0.0.1", 1, "00" * 32),) * 2)
 SIGSTRUCT = bytes.fromhex("06000000e10000000000010000000000").ljust(960, b"\0")
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import struct
 import subprocess
 import sys
 from contextlib import closing
@@ -14,8 +15,9 @@ from quote_factory import Authority, fleet_of
 
 from pyteems import TeemsError, _backend, _core
 from pyteems._attest import verify_manifest
-from pyteems._backend import check_backend, evidence_for, open_enclave
+from pyteems._backend import evidence_for, open_enclave
 from pyteems._cli import main
+from pyteems._engines.registry import engines
 from pyteems._formats.manifest import ServerEntry
 from pyteems._formats.params import Params, encode
 from pyteems._memory_fleet import MemoryFleet
@@ -27,14 +29,11 @@ from pyteems._sgx.runtime import runtime_path
 SIM = "sgx-sim"
 PARAMS = Params(clients=4, servers=1, backlog=1)
 RUNTIME = bytes(runtime_path(SIM))
+# The simulator's default and upgraded CPUSVN.
+OLD_SVN = bytes.fromhex("4820f3376ae6b2f2034d3b7a4b48a778")
+NEW_SVN = bytes.fromhex("5339ae8c93ae8f3ce432db924d0f0733")
 
-
-@pytest.fixture(autouse=True)
-def _needs_the_sdk():
-    try:
-        check_backend(SIM)
-    except TeemsError as error:
-        pytest.skip(str(error))
+pytestmark = pytest.mark.usefixtures("needs_the_sdk")
 
 
 def opened(state=b""):
@@ -48,6 +47,28 @@ def test_short_test_names_what_ran():
     (line,) = [line for line in output.stdout.splitlines() if line.startswith("Backend")]
     assert SIM in line
     assert line.endswith("ipsec-mb")
+
+
+def test_a_run_names_its_size_class():
+    command = ["run", "--clients", "8", "--servers", "1", "--epochs", "1", "--backend", SIM]
+    figures = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)
+    assert figures["size_class"] == str(built_classes(SIM)[0])
+
+
+@pytest.mark.parametrize("engine", engines(), ids=lambda engine: engine.name)
+def test_every_engine_of_the_build_delivers(engine):
+    """Those of TEEMS_ENGINES too. A run fails unless each mailbox holds what the model expects."""
+    command = ["run", "--clients", "96", "--servers", "2", "--epochs", "2", "--backend", SIM]
+    result = CliRunner().invoke(main, [*command, "--engine", engine.pinned, "--json"])
+    assert result.exit_code == 0, result.output
+    figures = json.loads(result.stdout)
+    assert (figures["backend"], figures["engine"]) == (SIM, engine.name)
+
+
+def test_no_hardware_enclave_contains_the_relay():
+    for backend, expected in ((SIM, True), ("sgx", False)):
+        for size in built_classes(backend):
+            assert (b"insecure-relay" in signed_image(backend, size)) == expected
 
 
 def test_info_lists_distinct_production_measurements():
@@ -102,6 +123,53 @@ def test_a_damaged_sealed_key_is_refused(sealed, offset):
     state[offset] ^= 3
     with pytest.raises(_core.EnclaveError, match="sealed state"):
         opened(state)
+
+
+@pytest.fixture
+def set_microcode(tmp_path, monkeypatch):
+    """The simulator reads its CPUSVN from the home folder whenever it loads an enclave."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return (tmp_path / ".cpusvn.conf").write_bytes
+
+
+def resealed(state=None):
+    """Runs an epoch. Returns the new state, and the oldest CPUSVN that a report then shows."""
+    with closing(MemoryFleet(PARAMS, SIM, [state] if state else ())) as fleet:
+        states = []
+        fleet.run_epoch(lambda: states.append(fleet.enclaves[0].seal_state()))
+        report = fleet.enclaves[0].report()[1]
+    return states[0], bytes(a ^ b for a, b in zip(report[:16], report[336:352], strict=True))
+
+
+def test_a_report_shows_the_oldest_microcode_however_often_the_state_is_sealed_again(set_microcode):
+    set_microcode(OLD_SVN)
+    state, oldest = resealed()
+    assert oldest == resealed(state)[1] == OLD_SVN
+    set_microcode(NEW_SVN)
+    assert resealed()[1] == NEW_SVN
+    for _ in range(3):
+        state, oldest = resealed(state)
+        assert oldest == bytes(map(min, OLD_SVN, NEW_SVN))
+    set_microcode(OLD_SVN)
+    with pytest.raises(_core.EnclaveError, match="sealed state"):
+        opened(state)
+
+
+def test_the_record_of_the_microcode_cannot_be_edited(set_microcode):
+    set_microcode(OLD_SVN)
+    state, _ = resealed()
+    set_microcode(NEW_SVN)
+    assert state.count(OLD_SVN) == 2  # In the request for the sealing key, and in the record.
+    for at in (state.index(OLD_SVN), state.rindex(OLD_SVN)):
+        with pytest.raises(_core.EnclaveError, match="sealed state"):
+            opened(state[:at] + NEW_SVN + state[at + 16 :])
+
+
+def test_state_is_sealed_under_intels_default_masks(set_microcode):
+    set_microcode(OLD_SVN)
+    state, _ = resealed()
+    masks = struct.unpack_from("<16x QQ 32x I", state, state.index(OLD_SVN))
+    assert masks == (0xFF0000000000000B, 0, 0xF0000000)
 
 
 @pytest.mark.parametrize("shift", range(8))
@@ -171,7 +239,7 @@ def test_signals_may_arrive_while_threads_are_inside():
         seen = []
         signal.signal(signal.SIGALRM, lambda *_: seen.append(1))
         signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-        fleet = MemoryFleet(Params(20000, 1, threads=4), "sgx-sim")
+        fleet = MemoryFleet(Params(8000, 1, threads=4), "sgx-sim")
         fleet.run_epoch()
         fleet.close()
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave")
+TRUSTED_FOLDERS = ("oblivious", "crypto", "enclave", "channels", "engines")
 NATIVE_ONLY = "openssl_suite.cpp"
 FUZZERS_ONLY = "#ifdef TEEMS_RED_ZONES\n#include <sanitizer/asan_interface.h>\n#endif"
 
@@ -17,6 +17,7 @@ FUZZERS_ONLY = "#ifdef TEEMS_RED_ZONES\n#include <sanitizer/asan_interface.h>\n#
 HEADERS = {
     *("algorithm", "array", "atomic", "cstddef", "cstdint", "cstring", "initializer_list"),
     *("limits", "memory", "new", "optional", "span", "string_view", "tuple", "type_traits"),
+    *("functional", "numeric", "string"),
     *("utility", "variant", "vector", "immintrin.h", "bearssl.h", "intel-ipsec-mb.h"),
 }
 # Memory, exceptions, the compiler's own helpers, and cipher entry points that ask the CPU nothing.

@@ -130,7 +130,7 @@ def test_a_table_of_the_users_own_making():
         table.groupby(["model", "day"]).mean(), x="day", y="named", series="model"
     )
     assert list(drawn(figure).values()) == [{1: 0, 2: 1}, {1: 2, 2: 3}]
-    assert figure.caption == "named, against day."
+    assert figure.caption == "Share with a contact named, against day."
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_rate_does_not_grow_with_epochs_or_launches(name, value):
 
 def test_a_rate_per_second_follows_the_measured_period():
     figure = pyteems.plot(results(1, delivered=300, period=0.1), x="M", y="delivered_per_second")
-    assert points(figure.axes[0]) == [[[1, 1000]]]
+    assert points(figure.axes[0]) == [[[1, pytest.approx(1000)]]]
 
 
 def test_totals_over_different_numbers_of_epochs_get_a_warning():

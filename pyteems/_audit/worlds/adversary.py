@@ -10,12 +10,11 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pyteems._audit.worlds.servers import Servers
 from pyteems._audit.worlds.stepped_fleet import SteppedFleet
 from pyteems._client.address import FLEET_BYTES, Address
-from pyteems._client.layout import NO_TOKEN, Grant, Outgoing, bundle_body, terms
 from pyteems._client.packets import Hello, Packet, pair_keys
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.session import Credentials, Mailbox, Session
 from pyteems._client.stream import Stream
-from pyteems._formats.wire import MESSAGE, NOTICE
+from pyteems._formats.bundles import NO_TOKEN, Grant, Outgoing, bundle_body, read_mailboxes, terms
 
 _FAR_FUTURE = 2**40
 _KEYS_BYTES = 67  # The first record of a stream.
@@ -81,11 +80,8 @@ class Intruder:
         self.notices.append((epoch, mailbox.included, mailbox.valid_tokens, terms(mailbox.granted)))
         if mailbox.granted != NO_TOKEN:
             self.granted = mailbox.granted
-        for slot, at in enumerate(range(NOTICE.size, len(plain), self.servers.params.msg_size)):
-            sender, size, _ = MESSAGE.unpack_from(plain, at)
-            if sender:
-                content = self._read(plain[at + MESSAGE.size :][:size])
-                self.sightings.append(Sighting(epoch, slot, sender - 1, size, content))
+        for _, slot, (sender, body) in read_mailboxes(self.servers.params, plain):
+            self.sightings.append(Sighting(epoch, slot, sender, len(body), self._read(body)))
 
     def _read(self, body: bytes) -> object:
         return body

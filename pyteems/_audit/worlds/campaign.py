@@ -7,9 +7,9 @@ from pyteems._audit.worlds.adversary import HostileContact, Intruder, make_conta
 from pyteems._audit.worlds.servers import Servers
 from pyteems._audit.worlds.user import User
 from pyteems._audit.worlds.world import Scenario, World, extends
-from pyteems._client.layout import Outgoing, terms
 from pyteems._client.lease import Lease
 from pyteems._errors import InputError
+from pyteems._formats.bundles import Outgoing, terms
 from pyteems._formats.params import Params
 
 CAMPAIGNS = 16  # In an audit.

@@ -8,8 +8,8 @@ from pyteems._audit.worlds.adversary import HostileContact, Intruder, make_conta
 from pyteems._audit.worlds.seizure import folded_anew, opened_parcel, opened_sessions
 from pyteems._audit.worlds.user import User, introduce
 from pyteems._audit.worlds.world import Scenario, World
-from pyteems._client.layout import terms
 from pyteems._client.lease import Lease
+from pyteems._formats.bundles import terms
 from pyteems._formats.params import Params
 
 # The service's default slots.

@@ -14,12 +14,12 @@ from pyteems._audit.worlds.world import World, compare
 from pyteems._client.address import Address
 from pyteems._client.continuity import NO_INCARNATION, Continuity
 from pyteems._client.conversation import Conversation
-from pyteems._client.layout import NO_TOKEN, Outgoing
 from pyteems._client.lease import TokenClock
 from pyteems._client.mail_handler import MailHandler
 from pyteems._client.planning import Planner
 from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
+from pyteems._formats.bundles import NO_TOKEN, Outgoing
 
 _Patch = Callable[[], contextlib.AbstractContextManager[object]]
 _MAIL_DIFFERS = "the mail of intruder"

@@ -12,10 +12,10 @@ from pyteems._audit.verdicts import CheckFailedError
 from pyteems._audit.worlds.servers import Servers, Snapshot
 from pyteems._audit.worlds.user import User, introduce
 from pyteems._client.continuity import Claim, Continuity
-from pyteems._client.layout import bundle_body
 from pyteems._client.lease import Lease
 from pyteems._client.session import Joined, Session
 from pyteems._client.store import Store
+from pyteems._formats.bundles import bundle_body
 from pyteems._formats.params import Params
 
 SMALL = Params(8, 1, token_out=2, token_in=2, token_cycle=2, id_in=2, backlog=4)

@@ -4,8 +4,10 @@
 #include <csignal>
 #include <vector>
 
+#include "enclave/wire.hpp"
 #include "platform/backend.hpp"
 #include "platform/sgx/host/status.hpp"
+#include "platform/sgx/interface.hpp"
 #include "teems_u.h"
 
 namespace teems::sgx {
@@ -53,10 +55,24 @@ class Loaded {
   sgx_enclave_id_t id_ = 0;
 };
 
+uint32_t interface_of(const Loaded& enclave) {
+  const SignalsDeferred deferred;
+  uint32_t version = 0;
+  const sgx_status_t status = teems_interface(enclave.id(), &version);
+  if (status == SGX_ERROR_INVALID_FUNCTION) return 1;
+  check(status);
+  if (version > kInterfaceVersion) {
+    throw platform::SgxFault("it comes from a newer pyteems. Install that one");
+  }
+  return version;
+}
+
 class SgxBackend final : public platform::Backend, private Ecalls {
  public:
   SgxBackend(ConstBytes image, size_t threads)
-      : enclave_(image), helper_threads_(threads, [this] { help(); }) {}
+      : enclave_(image),
+        interface_(interface_of(enclave_)),
+        helper_threads_(threads, [this] { help(); }) {}
 
   Ecalls& ecalls() override { return *this; }
   [[nodiscard]] const platform::HelperThreads& helper_threads() const override {
@@ -76,8 +92,9 @@ class SgxBackend final : public platform::Backend, private Ecalls {
   }
 
   Status open(const Config& config, ConstBytes state) override {
-    return enter(teems_open, reinterpret_cast<const uint8_t*>(&config), sizeof config, state.data(),
-                 state.size());
+    const ConfigV1 old = to_v1(config);
+    const ConstBytes bytes = interface_ == 1 ? bytes_of(old) : bytes_of(config);
+    return enter(teems_open, bytes.data(), bytes.size(), state.data(), state.size());
   }
   Status report(ConstBytes target, Bytes out, size_t& written) override {
     return enter(teems_report, target.data(), target.size(), out.data(), out.size(), &written);
@@ -99,7 +116,11 @@ class SgxBackend final : public platform::Backend, private Ecalls {
                  out.size(), &written);
   }
   Status progress(uint32_t link, Progress& out) override {
-    return enter(teems_progress, link, reinterpret_cast<uint8_t*>(&out), sizeof out);
+    ProgressV1 old{};
+    const Bytes bytes = interface_ == 1 ? writable_bytes_of(old) : writable_bytes_of(out);
+    const Status status = enter(teems_progress, link, bytes.data(), bytes.size());
+    if (interface_ == 1) out = from_v1(old);
+    return status;
   }
   // A helper that cannot get in leaves its share to the others.
   void help() override {
@@ -108,6 +129,7 @@ class SgxBackend final : public platform::Backend, private Ecalls {
   }
 
   Loaded enclave_;
+  uint32_t interface_;
   platform::HelperThreads helper_threads_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "enclave/enclave.hpp"
 #include "enclave/wire.hpp"
+#include "platform/sgx/interface.hpp"
 #include "platform/sgx/trusted/platform.hpp"
 #include "teems_t.h"
 
@@ -89,3 +90,5 @@ uint32_t teems_progress(uint32_t link, uint8_t* into, size_t room) {
 }
 
 void teems_help() { enclave.help(); }
+
+uint32_t teems_interface() { return teems::sgx::kInterfaceVersion; }

@@ -1,9 +1,14 @@
 // The platform inside an SGX enclave.
 #pragma once
 
+#include <optional>
+
 #include "enclave/platform.hpp"
 
 namespace teems::sgx {
+
+// The security version of the processor and its microcode.
+using CpuSvn = std::array<uint8_t, 16>;
 
 class SgxPlatform final : public Platform {
  public:
@@ -19,6 +24,13 @@ class SgxPlatform final : public Platform {
                 size_t& written) override;
   void rouse_helpers(size_t tasks) override;
   void await_helpers() override;
+
+ private:
+  // The oldest under which this enclave's secrets have existed. A sealed key opens under any later
+  // one, so each sealed key and each report carries it on.
+  [[nodiscard]] CpuSvn oldest_svn() const;
+
+  std::optional<CpuSvn> unsealed_svn_;
 };
 
 }  // namespace teems::sgx
