@@ -1,6 +1,7 @@
 #include "audit/fleet.hpp"
 
 #include "audit/releases.hpp"
+#include "audit/simulated.hpp"
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
 #include "enclave/enclave.hpp"
@@ -14,7 +15,8 @@ struct Fleet::Node final : platform::NativePlatform {
   Node(size_t threads, TaintCounts& counts)
       : NativePlatform(&helper_threads),
         counts(counts),
-        helper_threads(threads, [this] { enclave.help(); }) {}
+        helper_threads(threads, [this] { enclave.help(); }),
+        simulated(load_simulated(threads)) {}
 
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
     return with_taint_probe(
@@ -25,6 +27,7 @@ struct Fleet::Node final : platform::NativePlatform {
   TaintCounts& counts;
   platform::HelperThreads helper_threads;
   Enclave enclave{*this};
+  std::unique_ptr<platform::Backend> simulated;  // If there is one, it runs in place of that.
 };
 
 template <class Call>
@@ -32,7 +35,8 @@ void Fleet::enter(uint32_t server, const Call& call) {
   Status status = Status::ok;
   {
     const Stepping stepping(stepped);
-    status = call(nodes_[server]->enclave);
+    Node& node = *nodes_[server];
+    status = call(node.simulated ? node.simulated->ecalls() : node.enclave);
   }
   require(status == Status::ok, platform::describe(status));
 }
@@ -51,7 +55,7 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
     size_t written = 0;
     enter(server, [&](Ecalls& enclave) { return enclave.report({}, out_, written); });
     const Buffer key = received(written);
-    keys_.insert(keys_.end(), key.begin(), key.end());
+    keys_.insert(keys_.end(), key.begin(), key.begin() + sizeof(crypto::Key));
   }
   for (uint32_t high = 0; high < params.servers; high++) {
     enter(high, [&](Ecalls& enclave) { return enclave.pin(keys_); });

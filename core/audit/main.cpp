@@ -8,6 +8,7 @@
 
 #include "audit/jobs.hpp"
 #include "audit/releases.hpp"
+#include "audit/simulated.hpp"
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
 #include "enclave/wire.hpp"
@@ -89,6 +90,11 @@ void run_job(Paths paths, std::string_view job, Words& words) {
   } else if (job == "engine") {
     const uint32_t number = words.number();
     load_engine(number, words.text());
+  } else if (job == "simulated") {
+    const char* runtime = words.text();
+    const char* image = words.text();
+    const auto [mark_secret_at, mark_public_at] = words.numbers<2>();
+    choose_simulated(runtime, image, mark_secret_at, mark_public_at);
   } else if (job == "routines") {
     const auto [count, width, threads] = words.numbers<3>();
     run_routines(paths, count, width, threads);

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from pyteems import _engines
+from pyteems._sgx.ladder import built_classes
 
 FAMILIES = (
     *("released", "revealed", "delivery", "taint", "sanitizer", "coverage"),
@@ -28,6 +29,8 @@ def test_the_strict_audit_passes_with_every_engine_and_control():
         assert f"{family}-control" in passed
         assert any(name.startswith(family) and "control" not in name for name in passed)
     assert "chat" in passed
+    if built_classes("sgx-sim"):
+        assert len({name for name in passed if "-sgx-sim" in name}) == 4
     for engine in _engines.engines():
         if engine.oblivious:
             due = ("delivery", "revealed", "trace", "wire")
