@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from pyteems._study.comparison import compare as compare
     from pyteems._study.plotting import plot as plot
     from pyteems._study.typesetting import table as table
+    from pyteems._traces.api import exposure as exposure
+    from pyteems._traces.api import replay as replay
 
 __version__ = "0.1.0"
 
@@ -38,6 +40,8 @@ _HOMES = {
     "run": "_study.api",
     "sweep": "_study.api",
     "load": "_study.api",
+    "replay": "_traces.api",
+    "exposure": "_traces.api",
     "plot": "_study.plotting",
     "table": "_study.typesetting",
     "compare": "_study.comparison",

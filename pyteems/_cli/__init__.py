@@ -19,6 +19,8 @@ _COMMANDS = {
     "run": ("run", "Run one experiment and check every delivery."),
     "sweep": ("sweep", "Run every combination of some parameters, resumably."),
     "repro": ("repro", "Reproduce the paper's Figures 7 and 8."),
+    "replay": ("replay", "Play a trace of real messages through the enclaves."),
+    "exposure": ("exposure", "Measure what presence gives away in a trace."),
     "plot": ("plot", "Draw figures from results."),
     "table": ("table", "Write results as a LaTeX or Markdown table."),
     "compare": ("compare", "Give the ratios between two sets of results."),

@@ -4,13 +4,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 from click.core import ParameterSource
 
 from pyteems._cli import _study_options as shared
-from pyteems._cli._options import ENGINE_HELP, Command, backend_option, placement_options
-from pyteems._study import sweeping
+from pyteems._cli._options import (
+    ENGINE_HELP,
+    Command,
+    backend_option,
+    deployment_from,
+    placement_options,
+)
+from pyteems._study import replays, sweeping
 from pyteems._study.axes import WORDS
-from pyteems._study.columns import LETTERS
+from pyteems._study.columns import LETTERS, SETTINGS, varying
 from pyteems._study.definition import PARAMETERS, define
 
 
@@ -32,6 +39,12 @@ def _parameter_options(command: Command) -> Command:
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The results folder.")
+@click.option(
+    "--trace",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Replay this at each point, with the settings of teems replay.",
+)
 @_parameter_options
 @backend_option
 @click.option("--repeats", type=int, help="Launches of each point.  [default: 1]")
@@ -41,6 +54,7 @@ def _parameter_options(command: Command) -> Command:
 def command(
     file: Path | None,
     out: Path | None,
+    trace: Path | None,
     repeats: int | None,
     dry_run: bool,
     allow_mixed: bool,
@@ -56,6 +70,12 @@ def command(
     flags = {name: options.pop(name) for name in PARAMETERS}
     if click.get_current_context().get_parameter_source("backend") is ParameterSource.DEFAULT:
         del flags["backend"]
+    if trace is not None:
+        out = None if dry_run else out
+        _echo_replays(
+            replays.sweep_trace(trace, file, flags, repeats, deployment_from(options), out)
+        )
+        return
     definition = define(file, flags, repeats)
     runner = shared.runner_from(options)
     if dry_run or out is None:
@@ -67,3 +87,9 @@ def command(
         measures += ["latency_p50", "latency_p99", "throughput"]
     shared.echo_table(table[shared.point_columns(table) + measures].dropna(axis=1, how="all"))
     click.echo(f"Times are raw seconds. The results are in {out}.", err=True)
+
+
+def _echo_replays(table: pd.DataFrame) -> None:
+    usual = ["N", "channel", "backend", "epoch_ms"]
+    others = varying(table, [each for each in SETTINGS if each in table and each not in usual])
+    shared.echo_table(table[[*usual, *others, *table.columns.intersection(replays.MEASURES)]])

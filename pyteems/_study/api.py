@@ -16,8 +16,10 @@ from pyteems._study.definition import define
 from pyteems._study.folder import read_launches
 from pyteems._study.progress import showing_progress
 from pyteems._study.provenance import Provenance
+from pyteems._study.replays import sweep_trace
 from pyteems._study.sources import load_table
 from pyteems._study.summary import LaunchRecord, records_table, summary_row, summary_table
+from pyteems._traces.trace import TraceSource
 
 
 def run(*, records: bool = False, **parameters: Any) -> pd.DataFrame:
@@ -45,6 +47,7 @@ def sweep(
     repeats: int | None = None,
     dry_run: bool = False,
     allow_mixed: bool = False,
+    trace: TraceSource | None = None,
     **parameters: object,
 ) -> pd.DataFrame:
     """Runs each point that the folder `out` lacks, and returns a row for each point of the sweep.
@@ -52,15 +55,18 @@ def sweep(
     A parameter is a value, a list, or text such as "2^15..2^20", and takes the place of the one in
     the TOML `file`. With `dry_run`, nothing runs, and the rows say what each point needs. If a
     launch fails, the rest go on and TeemsError is raised at the end; `load(out)` has the rest.
-    `hosts` and `slurm` are as for `run`.
+    `hosts` and `slurm` are as for `run`. With a `trace`, each point is a `replay` of it.
     """
-    deployment = Deployment.take(parameters)
-    definition = define(Path(file) if file else None, parameters, repeats)
-    if dry_run:
-        return sweeping.dry_run(definition, deployment.runner())
-    if out is None:
+    deployment, path = Deployment.take(parameters), Path(file) if file else None
+    folder = None if dry_run or out is None else Path(out)
+    if folder is None and not dry_run:
         raise InputError("name a folder for the results with out=")
-    return sweeping.run_sweep(definition, Path(out), deployment.runner(), allow_mixed)
+    if trace is not None:
+        return sweep_trace(trace, path, parameters, repeats, deployment, folder)
+    definition = define(path, parameters, repeats)
+    if folder is None:
+        return sweeping.dry_run(definition, deployment.runner())
+    return sweeping.run_sweep(definition, folder, deployment.runner(), allow_mixed)
 
 
 def load(source: str | os.PathLike[str], *, records: bool = False) -> pd.DataFrame:

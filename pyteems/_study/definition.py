@@ -51,10 +51,10 @@ class Definition:
         return interleaved(self.points, self.repeats)
 
 
-def define(
-    file: Path | None, flags: Mapping[str, object], repeats: int | None = None
-) -> Definition:
-    """Flags take the place of the file's values. One that is None was not given."""
+def grids_of(
+    file: Path | None, flags: Mapping[str, object], repeats: int | None
+) -> tuple[list[Axes], int]:
+    """With the repeats. A flag that is not None takes the place of the file's value."""
     in_file, repeats_in_file = _SweepFile(file).read() if file else (iter([Axes()]), 1)
     overrides: Axes = {}
     for key, given in flags.items():
@@ -72,6 +72,21 @@ def define(
                 f"{file or 'the sweep'} has at least {count} points, and the limit is "
                 f"{MAX_POINTS}; split it"
             )
+    repeats = repeats_in_file if repeats is None else repeats
+    return grids, whole_number("repeats", repeats, 1, MAX_REPEATS)
+
+
+def combinations(grid: Axes) -> Iterator[dict[str, Any]]:
+    names = [name for name in PARAMETERS if name in grid]
+    for values in itertools.product(*(grid[name] for name in names)):
+        yield dict(zip(names, values, strict=True))
+
+
+def define(
+    file: Path | None, flags: Mapping[str, object], repeats: int | None = None
+) -> Definition:
+    grids, repeats = grids_of(file, flags, repeats)
+    overrides = any(given is not None for given in flags.values())
     grid_of_point: dict[RunSpec, int] = {}
     for number, grid in enumerate(grids, 1):
         where = (f"{file}, grid {number}: " if len(grids) > 1 else f"{file}: ") if file else ""
@@ -83,8 +98,7 @@ def define(
                     f"{where}repeats the point {label_of(point)} of grid {earlier}; "
                     "list it once, and use repeats to run it again"
                 )
-    repeats = repeats_in_file if repeats is None else repeats
-    return Definition(list(grid_of_point), whole_number("repeats", repeats, 1, MAX_REPEATS))
+    return Definition(list(grid_of_point), repeats)
 
 
 def _canonical(key: str) -> str:
@@ -100,12 +114,8 @@ def _axis(key: str, given: object, known: tuple[str, ...], folder: Path = Path()
 
 
 def _points(grid: Axes, where: str) -> list[RunSpec]:
-    names = [name for name in PARAMETERS if name in grid]
     try:
-        return [
-            RunSpec.from_flat(**dict(zip(names, values, strict=True)))
-            for values in itertools.product(*(grid[name] for name in names))
-        ]
+        return [RunSpec.from_flat(**point) for point in combinations(grid)]
     except InputError as error:
         raise InputError(f"{where}{error}") from None
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyteems._errors import InputError, TeemsWarning
 from pyteems._study.folder import launch_files, read_launches
+from pyteems._study.replays import REPLAYS, load_replays
 from pyteems._study.results import (
     CHANNEL_FILES,
     PAPER,
@@ -39,6 +40,11 @@ def load_table(
     path = Path(source)
     if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises for some paths)
         return read_results(path, keep_unknown)
+    if (path / REPLAYS).is_dir() and not launch_files(path):
+        replays = load_replays(path)
+        table = complete(replays, keep_unknown=True)
+        table.attrs = replays.attrs
+        return table
     files = _present(path, CHANNEL_FILES.values())
     if not (prefer_channel_files and files):
         files = _present(path, [SUMMARY_FILE]) or files
@@ -49,7 +55,7 @@ def load_together(
     sources: Sequence[Source], prefer_channel_files: bool = False, records: bool = False
 ) -> pd.DataFrame:
     """With users' own columns, and each row's `source`. `records` are taken where there are any."""
-    tables = []
+    tables, notes = [], []
     for place, source in enumerate(sources, 1):
         is_path = isinstance(source, str | os.PathLike) and not is_paper(source)
         if records and is_path and (launches := read_launches(Path(name_of(source)))):
@@ -60,10 +66,10 @@ def load_together(
         else:
             table = load_table(source, prefer_channel_files=prefer_channel_files, keep_unknown=True)
         name = f"table {place}" if isinstance(source, pd.DataFrame) else name_of(source)
+        notes += (source if isinstance(source, pd.DataFrame) else table).attrs.get("notes", [])
         tables.append(table if "source" in table else table.assign(source=name))
     together = pd.concat(tables, ignore_index=True)
-    frames = [source for source in sources if isinstance(source, pd.DataFrame)]
-    together.attrs = {"notes": [note for each in frames for note in each.attrs.get("notes", [])]}
+    together.attrs = {"notes": notes}
     return together
 
 

@@ -11,6 +11,7 @@ from pyteems._errors import InputError
 from pyteems._formats.text import printable
 from pyteems._study.axes import items_of
 from pyteems._study.captions import method_notes, settings_clause
+from pyteems._study import replays
 from pyteems._study.columns import KINDS, SETTINGS, value_text, varying
 from pyteems._study.figure_options import check_choice
 from pyteems._study.quantities import Quantity, quantity
@@ -97,6 +98,8 @@ def table(
 
 
 def _usual_columns(rows: pd.DataFrame) -> list[str]:
+    if set(replays.MEASURES) <= set(rows.columns):
+        return varying(rows, ["trace"] * ("trace" in rows)) + replays.MEASURES
     added = [name for name in rows.columns if name not in (*KINDS, "source")]
     names = [*_USUAL_MEASURES, *(name for name in added if not name.startswith("step_"))]
     return [name for name in names if name in rows and rows[name].notna().any()]
