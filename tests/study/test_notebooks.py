@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 from study_helpers import CHILD_ENVIRONMENT
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-PICTURES = {"1-tour.ipynb": 1, "2-figures.ipynb": 2, "3-engines.ipynb": 3}
+PICTURES = {"1-tour": 1, "2-figures": 2, "3-engines": 3, "4-evaluation": 4}
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -16,4 +16,4 @@ def test_a_notebook_runs_and_shows_its_pictures(path, tmp_path):
     scratch = {"TMPDIR": str(tmp_path), "IPYTHONDIR": str(tmp_path)}
     client.execute(cwd=NOTEBOOKS, env={**CHILD_ENVIRONMENT, **scratch})
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == PICTURES[path.name]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == PICTURES[path.stem]
