@@ -9,9 +9,9 @@ import pandas as pd
 
 from pyteems._errors import InputError
 from pyteems._formats.text import printable
+from pyteems._study import replays
 from pyteems._study.axes import items_of
 from pyteems._study.captions import method_notes, settings_clause
-from pyteems._study import replays
 from pyteems._study.columns import KINDS, SETTINGS, value_text, varying
 from pyteems._study.figure_options import check_choice
 from pyteems._study.quantities import Quantity, quantity
