@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
     from pyteems._memory_fleet import Frame as Frame
+    from pyteems._planner.api import plan as plan
     from pyteems._simulation import Message as Message
     from pyteems._simulation import Simulation as Simulation
     from pyteems._simulation import Token as Token
@@ -42,6 +43,7 @@ _HOMES = {
     "load": "_study.api",
     "replay": "_traces.api",
     "exposure": "_traces.api",
+    "plan": "_planner.api",
     "plot": "_study.plotting",
     "table": "_study.typesetting",
     "compare": "_study.comparison",

@@ -53,6 +53,8 @@ def load_engine(path: bytes) -> tuple[str, int, bytes, bool, str]:
 # Each is a name, the index of its step, and a round's number.
 def steps(params: bytes) -> list[tuple[str, int, int]]: ...
 def rounds(params: bytes) -> list[tuple[str, int, int]]: ...
+def traffic(params: bytes) -> list[tuple[int, int, int]]:
+    """For each round, the fields of `teems_traffic`."""
 
 class Stage(enum.Enum):
     """What an enclave waits for. In those from 16 up, the servers exchange frames.

@@ -58,6 +58,8 @@ template <>
 inline constexpr size_t kFirstSize<teems_entry> = 40;
 template <>
 inline constexpr size_t kFirstSize<teems_part> = 44;
+template <>
+inline constexpr size_t kFirstSize<teems_traffic> = 24;
 
 // Far above any real struct, so that a size that was never set is caught before it is used.
 inline constexpr size_t kLargestSize = 4096;

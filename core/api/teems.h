@@ -136,6 +136,18 @@ teems_status teems_step_at(const teems_params* params, uint32_t index,
 teems_status teems_round_at(const teems_params* params, uint32_t index,
                             teems_part* round) TEEMS_NOEXCEPT;
 
+// What a round moves. An engine that hides nothing may move more, as its mail decides.
+typedef struct teems_traffic {
+  uint32_t size;
+  uint32_t transfers;   // The ordered pairs of servers between which anything passes.
+  uint64_t rows;        // The most that one server hands out, its own share included.
+  uint64_t sent_bytes;  // The most that one server sends to the others, in whole frames.
+} teems_traffic;
+
+// For the round that teems_round_at has at this index.
+teems_status teems_round_traffic(const teems_params* params, uint32_t index,
+                                 teems_traffic* traffic) TEEMS_NOEXCEPT;
+
 typedef struct teems_backend {
   uint32_t size;
   uint32_t threads;      // Those of the parameters. The library starts all but the caller's.

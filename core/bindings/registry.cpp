@@ -13,6 +13,10 @@ py::tuple as_tuple(const teems_part& part) {
   return py::make_tuple(std::string(part.name), part.step, part.round);
 }
 
+py::tuple as_tuple(const teems_traffic& traffic) {
+  return py::make_tuple(traffic.transfers, traffic.rows, traffic.sent_bytes);
+}
+
 template <class Item, class At>
 py::list listed(const At& at) {
   py::list items;
@@ -26,10 +30,10 @@ py::list listed(const At& at) {
   }
 }
 
-template <auto kAt>
+template <auto kAt, class Item = teems_part>
 py::list parts(py::handle encoded) {
   const teems_params params = api::params_for_abi(params_from(encoded));
-  return listed<teems_part>([&](uint32_t i, teems_part* part) { return kAt(&params, i, part); });
+  return listed<Item>([&](uint32_t i, Item* item) { return kAt(&params, i, item); });
 }
 
 }  // namespace
@@ -45,6 +49,7 @@ void bind_registry(py::module_& module) {
   });
   module.def("steps", parts<teems_step_at>);
   module.def("rounds", parts<teems_round_at>);
+  module.def("traffic", parts<teems_round_traffic, teems_traffic>);
 }
 
 }  // namespace teems::bindings

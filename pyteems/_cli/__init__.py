@@ -27,6 +27,7 @@ _COMMANDS = {
     "engine": ("engine", "List the engines, or start one of your own."),
     "enclave": ("enclave", "Describe the signed enclaves of this build."),
     "probe": ("probe", "Report what this machine offers, and what fits."),
+    "plan": ("plan", "Model the fleet that some clients need, and its cost."),
     "bench": ("bench", "Measure the speed beside a textbook sort."),
     "serve": ("serve", "Run a messenger's servers."),
     "status": ("status", "Show how a messenger's servers are doing."),

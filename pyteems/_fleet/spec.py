@@ -27,7 +27,7 @@ SOCKETS = ("shared", "per-client")
 _MAX_EPOCHS = 100_000
 _MAX_EPOCH_MS = 3_600_000
 _SHARED_LINKS = 64  # To each home, if clients come and go.
-_MOST_OWN_LINKS = 2**16  # That an enclave has room for.
+MOST_OWN_LINKS = 2**16  # That an enclave has room for.
 _FIRST_FIELDS = ("params", "channel", "epochs", "traffic", "seed", "backend")
 # Beside the enclaves and the swarm's own arrays: interpreters, buffers and sockets.
 _HOST_BYTES = 64 * 2**20
@@ -73,9 +73,9 @@ class RunSpec:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        if self.sockets == "per-client" and clients_on(self.params, 0) > _MOST_OWN_LINKS:
+        if self.sockets == "per-client" and clients_on(self.params, 0) > MOST_OWN_LINKS:
             raise InputError(
-                f"a server holds at most {_MOST_OWN_LINKS} connections; add servers, or let the"
+                f"a server holds at most {MOST_OWN_LINKS} connections; add servers, or let the"
                 " clients share their sockets"
             )
 
@@ -168,20 +168,25 @@ def needs(spec: RunSpec) -> Needs:
     )
 
 
+def server_bytes(params: Params, backend: str, links: int) -> int:
+    """The memory of one server with this many connections to clients."""
+    database = _DATABASE_BYTES + 2 * plan_of(params).state_bytes if params.backlog else 0
+    sockets = params.servers * _PEER_BYTES + links * _LINK_BYTES
+    return enclave_bytes(params, backend) + _SERVER_BYTES + sockets + database
+
+
 def host_bytes(spec: RunSpec, servers: int) -> int:
     """The memory of a host with this many of the servers, and their clients."""
     params = spec.effective
     plan = plan_of(params)
-    server = enclave_bytes(params, spec.backend) + _SERVER_BYTES + params.servers * _PEER_BYTES
+    links = math.ceil(plan.max_clients / spec.link_clients)
+    server = server_bytes(params, spec.backend, links)
     if network := spec.emulated:
         server += min(held_bytes(network), enclave_bytes(params, "native"))
-    if params.backlog:
-        server += _DATABASE_BYTES + 2 * plan.state_bytes
-        if spec.online < 1:  # All its stored mail may be on the way out at the end.
-            parcels = min(spec.epochs + 1, 2 * fold_interval(params))
-            server += plan.max_clients * (plan.folded_bytes + parcels * plan.parcel_bytes)
-    links = math.ceil(plan.max_clients / spec.link_clients)
-    server += links * (_LINK_BYTES + plan.mailbox_stream_bytes(spec.link_clients))
+    if params.backlog and spec.online < 1:  # All its stored mail may be on the way out at the end.
+        parcels = min(spec.epochs + 1, 2 * fold_interval(params))
+        server += plan.max_clients * (plan.folded_bytes + parcels * plan.parcel_bytes)
+    server += links * plan.mailbox_stream_bytes(spec.link_clients)
     swarm_bytes = partial(
         _core.swarm_bytes, encode(params), workload=_core.Workload(**spec.workload)
     )

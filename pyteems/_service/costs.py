@@ -22,7 +22,7 @@ class Costs:
     absent_bytes_kept: int
 
     @classmethod
-    def of(cls, params: Params, epoch_ms: int) -> "Costs":
+    def of(cls, params: Params, epoch_ms: float) -> "Costs":
         plan, interval, epochs = plan_of(params), fold_interval(params), _DAY_MS / epoch_ms
         exchanged = 2 * (FRAME.size + BATCH.size) + plan.bundle_bytes + plan.mailbox_bytes
         commit = 2 * plan.state_bytes + _PAGES_PER_COMMIT * _PAGE_BYTES
@@ -38,11 +38,12 @@ class Costs:
     def describe(self, clients: int) -> str:
         most = self.empty_bytes_a_day + clients * self.absent_bytes_a_day
         return (
-            f"A user who stays online moves {_amount(self.user_bytes_a_month)} a month."
-            f" The servers write about {_amount(self.empty_bytes_a_day)} a day to disk, and"
-            f" {_amount(self.absent_bytes_a_day)} more for each user who is away: {_amount(most)}"
-            f" a day, in {_amount(clients * self.absent_bytes_kept)} of space, if all {clients}"
-            " are. A longer --epoch-ms lowers the traffic and the writing in proportion."
+            f"A user who stays online moves {decimal_bytes(self.user_bytes_a_month)} a month."
+            f" The servers write about {decimal_bytes(self.empty_bytes_a_day)} a day to disk, and"
+            f" {decimal_bytes(self.absent_bytes_a_day)} more for each user who is away:"
+            f" {decimal_bytes(most)} a day, in {decimal_bytes(clients * self.absent_bytes_kept)} of"
+            f" space, if all {clients} are. A longer --epoch-ms lowers the traffic and the writing"
+            " in proportion."
         )
 
 
@@ -50,10 +51,10 @@ def _shared(row_bytes: int) -> int:
     return row_bytes % _PAGE_BYTES
 
 
-def _amount(count: float) -> str:
+def decimal_bytes(count: float) -> str:
     """In the decimal units in which data plans and drives are sold."""
-    for unit in ("kB", "MB", "GB", "TB"):
+    for unit in ("kB", "MB", "GB", "TB", "PB"):
         count /= 1000
-        if count < 999.5 or unit == "TB":
+        if count < 999.5 or unit == "PB":
             break
     return f"{count:.{1 if count < 9.95 else 0}f} {unit}"

@@ -66,10 +66,15 @@ def default_classes() -> Ladder:
     return tuple(SizeClass(*map(int, line.split(":"))) for line in lines if line[0] != "#")
 
 
+def exact_class(plan_bytes: int, threads: int) -> SizeClass:
+    """The least that would do, if someone signed it."""
+    return SizeClass(-(-(plan_bytes + _HEAP_RESERVE_BYTES) // _MIB), threads)
+
+
 def smallest_class(backend: str, plan_bytes: int, threads: int, ladder: Ladder = ()) -> SizeClass:
     """A build without the SDK plans with the default ladder, as it may drive hosts that have it."""
     ladder = ladder or built_classes(backend) or default_classes()
-    heap_mib = -(-(plan_bytes + _HEAP_RESERVE_BYTES) // _MIB)
+    heap_mib = exact_class(plan_bytes, threads).heap_mib
     fitting = [size for size in ladder if size.heap_mib >= heap_mib and size.threads >= threads]
     if not fitting:
         raise InputError(
