@@ -1,4 +1,4 @@
-"""The release's own programs beside today's. `make check-release` installs them and runs this."""
+"""The release's own programs beside today's. TEEMS_RELEASED names its `teems`."""
 
 import os
 
