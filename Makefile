@@ -11,7 +11,13 @@ HEADERS := $(shell find core tests -name '*.hpp' -o -name '*.h')
 SOURCES := $(shell find core tests -name '*.cpp')
 # Only with the SGX SDK's headers can these be parsed.
 UNPARSABLE := $(if $(SGX_SDK),,core/platform/sgx/%)
-TIDIED := $(patsubst %,build/tidy/%.ok,$(filter-out $(UNPARSABLE),$(SOURCES)))
+# clang-tidy spends most of its time in the standard headers, so it reads each of these folders as
+# one unit, as the fuzzers' builds do. Files for an instruction set have flags of their own.
+UNITS := core/api core/audit core/bindings core/channels core/enclave core/engines core/oblivious \
+  core/platform core/swarm tests/core tests/hostile
+sources_of = $(filter-out %_avx2.cpp %_avx512.cpp,$(sort $(wildcard $(1)/*.cpp)))
+SINGLES := $(filter-out $(UNPARSABLE) $(foreach unit,$(UNITS),$(call sources_of,$(unit))),$(SOURCES))
+TIDIED := $(UNITS:%=build/tidy/%.unit) $(SINGLES:%=build/tidy/%.ok)
 
 .PHONY: run test lint lint-python lint-format lint-types lint-tidy test-core test-python format \
   check-install clean build-sanitized test-sanitized fuzz
@@ -71,9 +77,18 @@ lint-types: .venv/test.ok
 lint-tidy: $(TIDIED)
 
 # Without carets, clang does not count aloud the warnings that it ignored in system headers.
+TIDY := clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics
+
 build/tidy/%.ok: % $(HEADERS) .clang-tidy | configure-test
 	@echo clang-tidy $<
-	@clang-tidy -p build/test --quiet --extra-arg=-fno-caret-diagnostics $(TIDY_FLAGS) $<
+	@$(TIDY) $(TIDY_FLAGS) $<
+	@mkdir -p $(@D) && touch $@
+
+.SECONDEXPANSION:
+build/tidy/%.unit: $$(call sources_of,$$*) $(HEADERS) .clang-tidy | configure-test
+	@echo clang-tidy $*
+	@$(TIDY) --header-filter='/core/|\.cpp$$' $< \
+	  $(patsubst %,--extra-arg=-include'$(CURDIR)/%',$(filter-out $<,$(call sources_of,$*)))
 	@mkdir -p $(@D) && touch $@
 
 # The SDK's C++ library reads its own configuration only under GCC.

@@ -73,7 +73,7 @@ void run_tables(Paths paths, size_t count) {
                        table.column(17, 8, ColumnType::time)};
 
   // Keys of one word, and keys that are too long for two.
-  for (const Columns keys : {Columns(all).first(1), Columns(all)}) {
+  for (const oblivious::Columns keys : {Columns(all).first(1), Columns(all)}) {
     table.run([&] { sort_by(machine, keys, Ties::in_any_order, {&rows, 1}); });
     table.run([&] { sort_by(machine, keys, Ties::in_first_order, {&rows, 1}); });
     table.run([&] { merge_by(machine, keys, count / 3, rows); });
