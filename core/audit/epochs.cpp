@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "audit/clients.hpp"
+#include "enclave/mail_layout.hpp"
 #include "swarm/traffic.hpp"
 
 namespace teems::audit {
@@ -51,13 +52,11 @@ class Scenario {
   }
 
   void write_message(swarm::Port sender, uint32_t receiver, uint8_t* bundle) const {
-    const Bytes message{bundle + sizeof(Control) + params_.token_out * sizeof(Token) +
-                            size_t{sender.slot} * params_.msg_size,
-                        params_.msg_size};
+    const Bytes message{bundle + MailLayout(params_).sent(sender.slot), params_.msg_size};
     const Bytes body = message.subspan(sizeof(MessageHeader));
     const size_t length = traffic_.write_body(epoch_, sender, body);
     body[0] = static_cast<uint8_t>(epoch_);  // Its cell in a backlog.
-    store(message.data(), MessageHeader{(receiver + 1) | (length << 32U), tag_of(receiver)});
+    store(message.data(), message_header({receiver, tag_of(receiver)}, length));
   }
 
   // Each client grants the next one a token for the coming epoch, and spends the one it holds in
@@ -73,7 +72,7 @@ class Scenario {
     const uint64_t phase = (epoch_ + 1) % params_.token_cycle;
     store(bundle, Control{0, (next + 1) | (phase << 40U), tag_of(next), epoch_ + 9});
     for (uint32_t slot = 0; slot < params_.token_out; slot++) {
-      store(bundle + sizeof(Control) + slot * sizeof(Token), tokens_[previous]);
+      store(bundle + MailLayout(params_).token(slot), tokens_[previous]);
       write_message({client, slot}, previous, bundle);
     }
     for (uint32_t slot = 0; slot < params_.id_out; slot++) {
