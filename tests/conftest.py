@@ -1,3 +1,5 @@
+import random
+import secrets
 import signal
 import subprocess
 from dataclasses import replace
@@ -13,11 +15,12 @@ def pytest_configure():
 
 
 @pytest.fixture
-def make_fleet(tmp_path):
+def make_fleet(tmp_path, monkeypatch):
     """Makes stepped fleets, with changes to the given parameters."""
     fleets = []
 
     def make(params=SMALL, lease=None, seed=0, **changes):
+        monkeypatch.setattr(secrets, "choice", random.Random(seed).choice)  # It draws the lanes.
         folder = tmp_path / f"fleet{len(fleets)}"
         fleets.append(SteppedFleet(folder, replace(params, **changes), lease, seed))
         return fleets[-1]

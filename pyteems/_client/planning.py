@@ -63,7 +63,7 @@ class Planner:
         holder = self._next_holder(active, clock, sum(counts), earlier)
         body = bundle_body(
             self._params,
-            self._grant(holder, clock.epoch) if holder else None,
+            self._grant(holder, seen) if holder else None,
             [sent.message for sent in packets.values()],
             [conversation.hello(self._own) for conversation in calling],
         )
@@ -124,7 +124,8 @@ class Planner:
             due, key=lambda c: (not self._has_grant_turn(c, count), c.refusals), default=None
         )
 
-    def _grant(self, holder: Conversation, epoch: int) -> Grant:
+    def _grant(self, holder: Conversation, seen: int) -> Grant:
+        """Its end never falls, so hiding one grant cannot get the next refused."""
         phase, slot = divmod(holder.lane, self._params.token_in)
-        last = epoch + self._lease.lifetime
+        last = seen + 1 + self._lease.lifetime
         return Grant(holder.address.client, holder.address.tag, slot, phase, last)

@@ -194,9 +194,9 @@ def test_a_hello_from_a_connected_contact_changes_nothing(fleet):
     conversation.held_failed = True
     alice.change(conversation)
     before = bob.conversation()
-    fleet.run(12)
-    assert any(any(bundle[-fleet.params.msg_size :]) for bundle in alice.bundles[-10:])
-    assert set(bob.bundles[-12:]) == {bundle_body(fleet.params)}
+    fleet.run(40)  # More than the gap between two hellos, and a round of turns.
+    assert any(any(bundle[-fleet.params.msg_size :]) for bundle in alice.bundles[-40:])
+    assert set(bob.bundles[-40:]) == {bundle_body(fleet.params)}
     assert bob.conversation() == before
 
 

@@ -8,6 +8,7 @@ import pytest
 from pyteems._audit.worlds.campaign import CAMPAIGNS as AUDITED
 from pyteems._audit.worlds.campaign import campaign
 from pyteems._audit.worlds.cases import CASES
+from pyteems._audit.worlds.controls import moving_lanes_after_any_refusals
 from pyteems._audit.worlds.world import compare
 from pyteems._service.settings import DEFAULT_PARAMS
 
@@ -44,6 +45,12 @@ def test_a_contact_reads_no_admission_verdict():
 
 def test_tokens_do_not_count_contacts():
     compare(CASES["renewals"])
+
+
+def test_a_hidden_grant_gets_none_refused():
+    """Once a token has lapsed, refusals do move the lane."""
+    with moving_lanes_after_any_refusals():
+        compare(CASES["lanes"])
 
 
 @pytest.mark.parametrize("seed", range(AUDITED, AUDITED + CAMPAIGNS))

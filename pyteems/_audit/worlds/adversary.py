@@ -152,7 +152,10 @@ class HostileContact(Intruder):
 
     def _take_in(self, packet: Packet) -> list[bytes]:
         self._stream.acknowledge(packet.received, packet.seen)
-        pieces = map(self._ratchet.read, self._stream.accept(packet))
+        try:
+            pieces = [self._ratchet.read(record) for record in self._stream.accept(packet)]
+        except ValueError:  # A restored victim has used one generation twice.
+            return [b"unreadable"]
         return [piece[:4] + piece[12:] for piece in pieces if piece]  # Less the random id.
 
 

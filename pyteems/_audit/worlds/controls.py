@@ -16,10 +16,10 @@ from pyteems._client.continuity import NO_INCARNATION, Continuity
 from pyteems._client.conversation import Conversation
 from pyteems._client.lease import TokenClock
 from pyteems._client.mail_handler import MailHandler
-from pyteems._client.planning import Planner
+from pyteems._client.planning import Flight, Plan, Planner
 from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
-from pyteems._formats.bundles import NO_TOKEN, Outgoing
+from pyteems._formats.bundles import NO_TOKEN, Grant, Outgoing
 
 _Patch = Callable[[], contextlib.AbstractContextManager[object]]
 _MAIL_DIFFERS = "the mail of intruder"
@@ -85,7 +85,7 @@ def _needs_hello_without_token(conversation: Conversation, clock: TokenClock) ->
     return not conversation.can_write(clock.epoch)
 
 
-def _moving_lanes_after_any_refusals() -> contextlib.AbstractContextManager[object]:
+def moving_lanes_after_any_refusals() -> contextlib.AbstractContextManager[object]:
     settle = MailHandler._settle_grant
 
     def settle_as_if_first(handler: MailHandler, holder: Conversation, token: bytes) -> None:
@@ -94,6 +94,27 @@ def _moving_lanes_after_any_refusals() -> contextlib.AbstractContextManager[obje
         holder.granted = granted if token == NO_TOKEN else token
 
     return mock.patch.object(MailHandler, "_settle_grant", settle_as_if_first)
+
+
+@contextlib.contextmanager
+def _losing_lanes() -> Iterator[None]:
+    """Grants end a lifetime after their plan's epoch, so one can end before the last."""
+    plan, grant = MailHandler.plan, Planner._grant
+    planned: list[int] = []
+
+    def note_epoch(handler: MailHandler, epoch: int, in_flight: Sequence[Flight]) -> Plan:
+        planned.append(epoch)
+        return plan(handler, epoch, in_flight)
+
+    def grant_from_epoch(planner: Planner, holder: Conversation, _: int) -> Grant:
+        return grant(planner, holder, planned[-1] - 1)
+
+    with (
+        mock.patch.object(MailHandler, "plan", note_epoch),
+        mock.patch.object(Planner, "_grant", grant_from_epoch),
+        moving_lanes_after_any_refusals(),
+    ):
+        yield
 
 
 def _restarting_out_of_turn() -> contextlib.AbstractContextManager[object]:
@@ -149,7 +170,7 @@ CONTROLS = [
         _case("renewals"),
         partial(mock.patch.object, World, "draw_lane", _first_lane),
     ),
-    Control("lasting lanes", _case("lanes"), _moving_lanes_after_any_refusals),
+    Control("lasting lanes", _case("lanes"), _losing_lanes),
     Control("turns after a restore", _case("copies"), _restarting_out_of_turn),
     Control("packet turns in a campaign", _some_campaigns, _NO_PACKET_TURNS),
 ]
