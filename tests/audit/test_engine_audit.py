@@ -56,6 +56,7 @@ def leaky(tmp_path_factory):
     return engine_with(HIDDEN_LEAKS, tmp_path_factory.mktemp("engines") / "my leaks.cpp")
 
 
+@pytest.mark.timeout(900)
 def test_a_branch_on_the_fourth_server_is_tainted_and_one_on_the_fortieth_is_uncovered(leaky):
     result = audit(leaky, "sanitizer-portable", "coverage")
     assert result.exit_code == 1

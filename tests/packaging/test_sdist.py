@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 def test_sdist_holds_every_source_and_data_file_but_no_binary(tmp_path):
     project = tmp_path / "project"
     for folder in ("core", "pyteems"):
-        unshipped = shutil.ignore_patterns("__pycache__", "*.so", "driver.bin", "results")
+        unshipped = shutil.ignore_patterns("__pycache__", "*.so", "driver.bin", "results", "built")
         shutil.copytree(ROOT / folder, project / folder, ignore=unshipped)
     for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "LICENSE", "README.md"):
         shutil.copy(ROOT / name, project)
