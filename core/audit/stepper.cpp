@@ -52,6 +52,15 @@ void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
   require(sigaction(signal, &action, nullptr) == 0, "cannot handle a signal");
 }
 
+// The host of a simulated enclave blocks the signal during a call, in which a release pauses.
+void toggle() {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGUSR1);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(SIGUSR1);
+}
+
 }  // namespace
 
 void record_steps_to(const char* path) {
@@ -71,11 +80,11 @@ bool is_recording() { return steps != nullptr; }
 bool is_stepping() { return trapping != 0; }
 
 Stepping::Stepping(bool wanted) : active_(wanted && is_recording()) {
-  if (active_) std::raise(SIGUSR1);
+  if (active_) toggle();
 }
 
 Stepping::~Stepping() {
-  if (active_) std::raise(SIGUSR1);
+  if (active_) toggle();
 }
 
 }  // namespace teems::audit

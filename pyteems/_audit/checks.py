@@ -105,7 +105,7 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         **_for_each(chosen, "trace", steps.check_engine),
         "trace-control": steps.control,
         **_controls("trace", steps.check_engine),
-        "trace-sgx-sim": simulated.trace,
+        "trace-sgx-sim": partial(simulated.trace, *chosen),
         "trace-sgx-sim-control": simulated.trace_control,
         **_for_each(chosen, "wire", wire.check),
         "wire-control": wire.control,

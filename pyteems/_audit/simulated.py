@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from pyteems import _core
-from pyteems._audit import host_memory, memcheck, steps, workloads
+from pyteems._audit import engines, host_memory, memcheck, steps, workloads
 from pyteems._audit.driver import Word, facts_in, need_paths
 from pyteems._audit.machine_code import lines_at
 from pyteems._audit.signed_enclave import (
@@ -43,16 +43,12 @@ def taint_control() -> str:
     return f"caught a secret branch and a secret address in {_RELAY}"
 
 
-def trace() -> str:
+def trace(*chosen: str) -> str:
     """Compares a busy with a silent epoch, and follows each access to the host's memory."""
     enclave = signed_enclave()
-    (one, starts), (other, _) = _record(enclave, {}, _SMALL, 2)
-    shared, leaks = steps.differences(one, other, UNSTRIPPED)
-    refuse_leaks(leaks)
-    demand(shared > 1000, f"only {shared} instructions were recorded")
-    accesses, unguarded = host_memory.accesses(enclave, one, starts)
-    demand(not unguarded, "\n".join(["the host's memory is used without a guard", *unguarded]))
-    demand(accesses, "no access to the host's memory was seen")
+    counts = [_compare(enclave, _SMALL, 2)]
+    counts += [_compare(enclave, engines.fitted(steps.FOR_ENGINES, each), 1) for each in chosen]
+    shared, accesses = map(sum, zip(*counts, strict=True))
     return (
         f"{shared} instructions had the same addresses and divisions on other secrets, and all"
         f" {accesses} accesses to the host's memory were aligned words or guarded"
@@ -68,6 +64,18 @@ def trace_control() -> str:
     demand(_caught(leaks, "branch", "address"), f"no leak of {_RELAY} was caught")
     demand(host_memory.accesses(enclave, one, starts)[1], "an unguarded copy was not caught")
     return f"caught {_RELAY}, and a copy to or from the host without its guard"
+
+
+def _compare(enclave: SignedEnclave, params: Params, epochs: int) -> tuple[int, int]:
+    """The number of steps, and of accesses to the host's memory."""
+    (one, starts), (other, _) = _record(enclave, {}, params, epochs)
+    shared, leaks = steps.differences(one, other, UNSTRIPPED)
+    refuse_leaks(leaks)
+    demand(shared > 1000, f"only {shared} instructions were recorded")
+    accesses, unguarded = host_memory.accesses(enclave, one, starts)
+    demand(not unguarded, "\n".join(["the host's memory is used without a guard", *unguarded]))
+    demand(accesses, "no access to the host's memory was seen")
+    return shared, accesses
 
 
 def _caught(leaks: Sequence[Leak], *kinds: str) -> bool:

@@ -36,7 +36,7 @@ _NEARBY_BYTES = 1 << 12
 _LONGEST_INSTRUCTION_BYTES = 15
 
 _FLEET = Params(clients=6, servers=2, msg_size=80, backlog=2)
-_FOR_ENGINES = Params(clients=6, servers=2, msg_size=64, token_out=0, token_in=0)
+FOR_ENGINES = Params(clients=6, servers=2, msg_size=64, token_out=0, token_in=0)
 _ONE_SERVER = Params(clients=3, servers=1, msg_size=80)
 _KERNELS: list[list[Word]] = [["routines", 20, 85, 1], ["routines", 67, 64, 1]]
 _BUILT_ON_THOSE: list[list[Word]] = [["waksman", 9, 1], ["tables", 7]]
@@ -70,7 +70,7 @@ def check_fallback(simd: str, provider: str) -> str:
 
 def check_engine(engine: str) -> str:
     """Compares a busy with a silent epoch of one engine."""
-    pair = _busy_and_silent(engines.fitted(_FOR_ENGINES, engine), count=1)
+    pair = _busy_and_silent(engines.fitted(FOR_ENGINES, engine), count=1)
     return _judge([pair], (_core.simd(), _core.crypto()), engines.library_of(engine))
 
 
