@@ -1,7 +1,8 @@
 """The C++ core. Every call that can take long releases the GIL."""
 
 import enum
-from typing import final
+from collections.abc import Iterable
+from typing import TypeAlias, final
 
 from typing_extensions import Buffer
 
@@ -119,6 +120,8 @@ class Enclave:
         It leaves a partial frame, and those that come too early: a peer's next round, or anything
         from a client outside `ingest`. Offer them again after the next `work`.
         """
+    def feed_many(self, inputs: Iterable[tuple[int, Buffer]], /) -> list[tuple[int, str]]:
+        """Feeds clients' links in one ECALL. For each: the size taken, and why it ended, if so."""
     def drain(self, link: int, out: Buffer) -> int:
         """Writes the whole frames that are due and fit; 0 if none are.
 
@@ -141,9 +144,34 @@ class Enclave:
         """
     def fold(self, parcels: Buffer) -> bytes:
         """In `ingest`, folds one client's consecutive parcel frames; the first may be folded."""
+    def ecalls(self) -> int:
+        """How many have been made, without those of helper threads."""
     def hidden_cpu_seconds(self) -> float:
         """So far, the CPU time of parallel work that is off the critical path of T free cores."""
     def close(self) -> None: ...
+
+# Links that have ended, with why; what their sockets did not take; whether more input waits.
+_Leftovers: TypeAlias = tuple[list[tuple[int, str]], list[tuple[int, bytes]], bool]
+
+@final
+class ClientSockets:
+    """Reads and writes the links that have one client each. See core/host/client_sockets.hpp."""
+
+    def __init__(self, enclave: Enclave, plan: Plan) -> None: ...
+    def fileno(self) -> int: ...
+    def links_in_a_read(self) -> int: ...
+    def add(self, link: int, socket: int, /) -> None: ...
+    def watch(self, link: int, held: Buffer, /) -> None: ...
+    def remove(self, link: int, /) -> None: ...
+    def set_queueing(self, link: int, queueing: bool, /) -> None: ...
+    def read(self) -> _Leftovers: ...
+    def offer_held(self) -> _Leftovers: ...
+    def send_mailboxes(self) -> _Leftovers: ...
+
+def time_bare_sockets(
+    sockets: Iterable[int], in_bytes: int, out_bytes: int, sends_first: bool, /
+) -> float:
+    """See core/bench/bare_sockets.hpp."""
 
 @final
 class DeliveryCounts:

@@ -110,5 +110,7 @@ teems_params params_for_abi(const Params& params);
 
 // A handle for a backend that the ABI does not offer, such as the audit's seeded one.
 teems_enclave* handle_for(std::unique_ptr<platform::Backend> backend);
+// The ECALLs so far, without those of helper threads.
+uint64_t calls_into(const teems_enclave& enclave);
 
 }  // namespace teems::api

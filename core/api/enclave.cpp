@@ -1,4 +1,5 @@
 // The ECALLs, as the ABI has them.
+#include <atomic>
 #include <memory>
 
 #include "api/boundary.hpp"
@@ -11,6 +12,7 @@ using namespace teems::api;  // NOLINT(google-build-using-namespace)
 
 struct teems_enclave {
   std::unique_ptr<platform::Backend> backend;
+  std::atomic<uint64_t> calls{0};
 };
 
 namespace {
@@ -28,7 +30,17 @@ static_assert(sizeof(crypto::Key) == TEEMS_KEY_BYTES);
 
 template <class Call>
 teems_status enter(teems_enclave* enclave, const Call& call) {
-  return guarded([&] { return call(required(enclave, "enclave").backend->ecalls()); });
+  return guarded([&] {
+    required(enclave, "enclave").calls++;
+    return call(enclave->backend->ecalls());
+  });
+}
+
+Bytes slice_bytes(teems_slice* slices, size_t count) {
+  static_assert(sizeof(teems_slice) == sizeof(Slice) &&
+                offsetof(teems_slice, link) == offsetof(Slice, link) &&
+                offsetof(teems_slice, moved) == offsetof(Slice, moved));
+  return array_bytes(buffer(slices, count, "slices"));
 }
 
 // For an ECALL that counts bytes. The count is 0 if the call does not get as far as the enclave.
@@ -51,6 +63,8 @@ teems_status seal(teems_enclave* enclave, Sealable what, uint32_t* cursor, const
 teems_enclave* api::handle_for(std::unique_ptr<platform::Backend> backend) {
   return new teems_enclave{std::move(backend)};
 }
+
+uint64_t api::calls_into(const teems_enclave& enclave) { return enclave.calls; }
 
 teems_status teems_enclave_create(const teems_backend* backend, teems_enclave** enclave) noexcept {
   return guarded([&] {
@@ -121,6 +135,20 @@ teems_status teems_enclave_drain(teems_enclave* enclave, uint32_t link, uint8_t*
                                  size_t out_bytes, size_t* written) noexcept {
   return enter(enclave, written, "written", [&](Ecalls& ecalls, size_t& count) {
     return ecalls.drain(link, buffer(out, out_bytes, "out"), count);
+  });
+}
+
+teems_status teems_enclave_feed_many(teems_enclave* enclave, teems_slice* slices, size_t count,
+                                     const uint8_t* in, size_t in_bytes) noexcept {
+  return enter(enclave, [&](Ecalls& ecalls) {
+    return ecalls.feed_many(slice_bytes(slices, count), buffer(in, in_bytes, "in"));
+  });
+}
+
+teems_status teems_enclave_drain_many(teems_enclave* enclave, teems_slice* slices, size_t count,
+                                      uint8_t* out, size_t out_bytes) noexcept {
+  return enter(enclave, [&](Ecalls& ecalls) {
+    return ecalls.drain_many(slice_bytes(slices, count), buffer(out, out_bytes, "out"));
   });
 }
 

@@ -199,6 +199,23 @@ teems_status teems_enclave_feed(teems_enclave* enclave, uint32_t link, const uin
 teems_status teems_enclave_drain(teems_enclave* enclave, uint32_t link, uint8_t* out,
                                  size_t out_bytes, size_t* written) TEEMS_NOEXCEPT;
 
+// One client link's part in a call on many. As an array's element it has no `size`, and never
+// grows.
+typedef struct teems_slice {
+  uint64_t offset;  // Where its input or its room lies in the call's buffer.
+  uint64_t bytes;
+  uint32_t link;
+  teems_status status;  // The call fills in this and the next.
+  uint64_t moved;       // The bytes consumed or written.
+} teems_slice;
+
+// Each does to the slices, in turn, what the call above does to one link, but in one ECALL and on
+// all threads. They fail only if the enclave does: what fails for one link is in its slice.
+teems_status teems_enclave_feed_many(teems_enclave* enclave, teems_slice* slices, size_t count,
+                                     const uint8_t* in, size_t in_bytes) TEEMS_NOEXCEPT;
+teems_status teems_enclave_drain_many(teems_enclave* enclave, teems_slice* slices, size_t count,
+                                      uint8_t* out, size_t out_bytes) TEEMS_NOEXCEPT;
+
 // What an enclave waits for.
 enum {
   TEEMS_STAGE_UNOPENED = 0,

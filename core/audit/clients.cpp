@@ -29,15 +29,21 @@ SessionKey Clients::session(size_t offset) const {
                      channel_.session.handshake_hash);
 }
 
-Request Clients::connect(Fleet& fleet) {
+Buffer Clients::opening(const Fleet& fleet, crypto::Initiator& initiator) const {
   crypto::Suite& suite = *secrets_->suite;
-  crypto::Initiator initiator{};
   const auto first =
       initiator.start(suite, secrets_->random, manifest_hash(suite, plan_->params, fleet.keys()),
                       nullptr, load<crypto::Key>(&fleet.keys()[home_ * sizeof(crypto::Key)]));
   require(first.has_value(), "a server's key is not valid");
+  return framed(Kind::handshake, *first);
+}
+
+Request Clients::connect(Fleet& fleet) {
+  crypto::Suite& suite = *secrets_->suite;
+  crypto::Initiator initiator{};
+  const Buffer first = opening(fleet, initiator);
   fleet.connect(home_, link_);
-  fleet.feed(home_, link_, framed(Kind::handshake, *first));
+  fleet.feed(home_, link_, first);
   const Buffer reply = fleet.drain(home_, link_);
   const auto agreed = initiator.finish(
       suite, nullptr, load<crypto::HandshakeMessage>(bodies_of(reply).at(0).data()));

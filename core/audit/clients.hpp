@@ -19,6 +19,8 @@ class Clients {
         home_(first % plan.params.servers),
         link_(plan.params.servers + nth) {}
 
+  // The frame that starts a handshake.
+  [[nodiscard]] Buffer opening(const Fleet& fleet, crypto::Initiator& initiator) const;
   // Opens the link anew. Returns the request that enrols them, or attaches them once enrolled.
   Request connect(Fleet& fleet);
   // With an extension, in version 2 of the protocol.

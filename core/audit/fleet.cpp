@@ -108,6 +108,30 @@ Buffer Fleet::drain(uint32_t server, uint32_t link) {
   }
 }
 
+std::vector<Slice> Fleet::feed_many(uint32_t server, std::vector<Slice> slices, ConstBytes in) {
+  const Bytes table = array_bytes(std::span(slices));
+  enter(server, [&](Ecalls& enclave) { return enclave.feed_many(table, in); });
+  expect_public(table);
+  expect_public(in);
+  return slices;
+}
+
+std::vector<Buffer> Fleet::drain_many(uint32_t server, const std::vector<uint32_t>& links) {
+  const size_t room = out_.size() / links.size();
+  std::vector<Slice> slices(links.size());
+  for (size_t i = 0; i < links.size(); i++) slices[i] = {i * room, room, links[i], Status::ok, 0};
+  const Bytes table = array_bytes(std::span(slices));
+  enter(server, [&](Ecalls& enclave) { return enclave.drain_many(table, out_); });
+  expect_public(table);
+  expect_public(out_);
+  std::vector<Buffer> frames;
+  for (const Slice& slice : slices) {
+    tell("size", slice.moved);
+    frames.emplace_back(&out_[slice.offset], &out_[slice.offset] + slice.moved);
+  }
+  return frames;
+}
+
 Buffer Fleet::seal(uint32_t server, Sealable what, ConstBytes parcels) {
   uint32_t cursor = 0;
   size_t written = 0;

@@ -23,6 +23,9 @@ class Fleet {
   void connect(uint32_t server, uint32_t link);
   void feed(uint32_t server, uint32_t link, ConstBytes frames);
   Buffer drain(uint32_t server, uint32_t link);
+  // Each is one ECALL. The first returns the slices, and the second what each link is sent.
+  std::vector<Slice> feed_many(uint32_t server, std::vector<Slice> slices, ConstBytes in);
+  std::vector<Buffer> drain_many(uint32_t server, const std::vector<uint32_t>& links);
   Buffer seal(uint32_t server, Sealable what, ConstBytes parcels = {});
   void close_batch();
   // Any other ECALL, which must end with this status.

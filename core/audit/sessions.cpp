@@ -23,6 +23,7 @@ class Sessions {
     resume();
     move_one_of_a_group();
     misuse_links();
+    serve_many_links();
     return_after(restarts);
     mix_states();
     break_a_round();
@@ -91,6 +92,7 @@ class Sessions {
                 newer_.ask(*fleet_, request, extension()) == Answer::accepted,
             "an open door was closed");
     older_.join(*fleet_);
+    expect(Answer::accepted, Clients(plan_, secrets_, 4, 1), any_id);  // The lowest that is free.
     group_.on_link(kSpareLink).join(*fleet_);
     fleet_->connect(0, kParams.servers + kSpareLink);  // They left before their first bundle.
     group_.join(*fleet_);
@@ -166,6 +168,50 @@ class Sessions {
     run_epoch({&newer_, &newer_});  // Its bundle comes twice.
   }
 
+  void serve_many_links() {
+    const uint32_t spare = kParams.servers + kSpareLink + 2;
+    crypto::Initiator initiator{};
+    Buffer in = older_.opening(*fleet_, initiator);
+    const size_t size = in.size();
+    in.resize(3 * size);
+    std::copy_n(in.begin(), sizeof(FrameHeader), &in[size]);  // A handshake of zeros.
+    for (uint32_t link = spare; link < spare + 3; link++) fleet_->connect(0, link);
+    // Each with the status that it must get.
+    const std::vector<Slice> due{{0, size, spare, Status::ok, 0},
+                                 {0, 0, spare, Status::ok, 0},
+                                 {size, 2 * size, spare + 1, Status::bad_handshake, 0},
+                                 {0, 2 * size, spare + 2, Status::bad_frame, 0},
+                                 {0, size, spare + 1, Status::link_closed, 0},
+                                 {0, size, 1, Status::bad_argument, 0},
+                                 {1, 3 * size, spare, Status::bad_argument, 0}};
+    const std::vector<Slice> fed = fleet_->feed_many(0, due, in);
+    for (size_t i = 0; i < due.size(); i++) {
+      require(fed[i].status == due[i].status, "a slice ended otherwise than the scenario expects");
+    }
+    std::vector<Slice> crowd;
+    for (uint32_t link = spare + 3; crowd.size() < kCrowd; link++) {
+      fleet_->connect(0, link);
+      crowd.push_back({size, size, link, Status::ok, 0});
+    }
+    require(fleet_->feed_many(0, crowd, in).back().status == Status::bad_handshake,
+            "a handshake of zeros passed");
+    fleet_->expect(Status::bad_argument, 0,
+                   [&](Ecalls& enclave) { return enclave.feed_many(Bytes(in).first(1), {}); });
+
+    upload(newer_);
+    upload(group_);
+    fleet_->close_batch();
+    fleet_->advance_to(Stage::release);
+    const auto sent = fleet_->drain_many(0, {newer_.link(), group_.link(), spare, spare + 1});
+    require(sent[0].size() == mailbox_stream_bytes(plan_, 1) &&
+                sent[1].size() == mailbox_stream_bytes(plan_, 2) && sent[2].size() == size &&
+                sent[3].empty(),
+            "a link was not sent what was due");
+    fleet_->advance_to(Stage::ingest);
+    epoch_++;
+    run_epoch({&newer_});
+  }
+
   void return_after(size_t restarts) {
     const Position seen{newer_.incarnation(), epoch_ - 1};
     for (size_t done = 0; done < restarts; done++) {
@@ -212,6 +258,7 @@ class Sessions {
   }
 
   static constexpr uint32_t kSpareLink = 3;
+  static constexpr size_t kCrowd = 64;  // As many handshakes as the enclave collects.
 
   Paths paths_;
   Plan plan_ = make_plan(kParams);

@@ -1,11 +1,11 @@
 #include "bench/textbook.hpp"
 
 #include <cstring>
-#include <ctime>
 #include <random>
 #include <stdexcept>
 
 #include "platform/cpu.hpp"
+#include "platform/helper_threads.hpp"
 #include "platform/pages.hpp"
 
 namespace teems::bench {
@@ -74,14 +74,9 @@ void sort_bitonic(Layer layer, Row* rows, size_t count, bool ascending) {
 
 template <class Work>
 double cpu_seconds_of(const Work& work) {
-  const auto now = [] {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-  };
-  const double start = now();
+  const double start = platform::thread_cpu_seconds();
   work();
-  return now() - start;
+  return platform::thread_cpu_seconds() - start;
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ namespace teems::bindings {
 namespace py = pybind11;
 
 void bind_enclave(py::module_& module);
+void bind_client_sockets(py::module_& module);
 void bind_registry(py::module_& module);
 void bind_swarm(py::module_& module);
 void bind_oblivious(py::module_& module);
@@ -71,6 +72,8 @@ class AbortError : public std::runtime_error {
 
 // Raises a failure of libteems, on the thread where it happened, as the exception for its kind.
 void check(teems_status status);
+// Of a Python Enclave.
+std::shared_ptr<teems_enclave> enclave_in(py::handle object);
 teems_plan plan_for(const teems_params& params);
 
 }  // namespace teems::bindings

@@ -68,6 +68,25 @@ class Handle {
     return written_to(View(out, PyBUF_WRITABLE).bytes(), teems_enclave_drain, link).size();
   }
 
+  py::list feed_many(const py::iterable& inputs) {
+    std::vector<teems_slice> slices;
+    std::vector<uint8_t> joined;
+    for (const py::handle input : inputs) {
+      const auto [link, data] = input.cast<std::pair<uint32_t, py::object>>();
+      const View view(data);
+      slices.push_back({joined.size(), view.size(), link, TEEMS_OK, 0});
+      joined.insert(joined.end(), view.data(), view.data() + view.size());
+    }
+    call(teems_enclave_feed_many, slices.data(), slices.size(), joined.data(), joined.size());
+    py::list results;
+    for (const teems_slice& slice : slices) {
+      const auto status = static_cast<Status>(slice.status);
+      results.append(
+          py::make_tuple(slice.moved, status == Status::ok ? "" : platform::describe(status)));
+    }
+    return results;
+  }
+
   void close_batch() { call(teems_enclave_close_batch); }
 
   Stage work() {
@@ -107,14 +126,18 @@ class Handle {
 
   void close() { enclave_.reset(); }
 
+  // Shared, so that closing on one thread cannot pull the enclave from under a call on another.
+  [[nodiscard]] std::shared_ptr<teems_enclave> shared() const {
+    if (!enclave_) throw EnclaveError("the enclave has been closed");
+    return enclave_;
+  }
+
  private:
   explicit Handle(teems_enclave* enclave) : enclave_(enclave, teems_enclave_destroy) {}
 
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
-    // Shared, so that closing on one thread cannot pull the enclave from under a call on another.
-    const std::shared_ptr<teems_enclave> held = enclave_;
-    if (!held) throw EnclaveError("the enclave has been closed");
+    const std::shared_ptr<teems_enclave> held = shared();
     check(without_gil([&] { return function(held.get(), arguments...); }));
   }
 
@@ -160,6 +183,10 @@ void bind_progress(py::module_& module) {
 
 }  // namespace
 
+std::shared_ptr<teems_enclave> enclave_in(py::handle object) {
+  return object.cast<const Handle&>().shared();
+}
+
 void bind_enclave(py::module_& module) {
   bind_progress(module);
   py::class_<Handle>(module, "Enclave", py::is_final())
@@ -172,6 +199,7 @@ void bind_enclave(py::module_& module) {
       .def("connect", &Handle::connect)
       .def("disconnect", &Handle::disconnect)
       .def("feed", &Handle::feed)
+      .def("feed_many", &Handle::feed_many)
       .def("drain", &Handle::drain)
       .def("attached",
            [](Handle& handle, uint32_t link) {
@@ -185,6 +213,7 @@ void bind_enclave(py::module_& module) {
       .def("seal_parcels", &Handle::seal_parcels)
       .def("fold", &Handle::fold)
       .def("hidden_cpu_seconds", &Handle::hidden_cpu_seconds)
+      .def("ecalls", [](const Handle& handle) { return api::calls_into(*handle.shared()); })
       .def("close", &Handle::close);
 }
 

@@ -86,6 +86,7 @@ PYBIND11_MODULE(_core, module) {
   bind_machine(module);
   bind_plan(module);
   bind_enclave(module);
+  bind_client_sockets(module);
   bind_registry(module);
   bind_swarm(module);
   auto primitives = module.def_submodule("oblivious");

@@ -7,9 +7,13 @@ teems_sources(sources bench)
 add_library(teems_bench STATIC ${sources})
 target_link_libraries(teems_bench PUBLIC teems_platform)
 
+teems_sources(sources host)
+add_library(teems_host STATIC ${sources})
+target_link_libraries(teems_host PUBLIC teems_api)
+
 teems_sources(sources bindings)
 pybind11_add_module(_core NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE teems_api teems_bench teems_swarm)
+target_link_libraries(_core PRIVATE teems_api teems_bench teems_host teems_swarm)
 # No loop over messages lives in the bindings, and they compile much faster so.
 target_compile_options(_core PRIVATE -O1)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

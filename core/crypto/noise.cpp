@@ -8,7 +8,6 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 namespace teems::crypto {
 namespace {
@@ -42,7 +41,7 @@ class Handshake {
   Handshake(Suite& suite, const Key& chaining_key, const Digest& hash)
       : suite_(&suite), chaining_key_(chaining_key), hash_(hash) {}
 
-  static Handshake begin(Suite& suite, ConstBytes prologue, const Key* initiator,
+  static Handshake begin(Suite& suite, const Digest& prologue, const Key* initiator,
                          const Key& responder) {
     const std::string_view name =
         initiator != nullptr ? "Noise_KK_25519_AESGCM_SHA256" : "Noise_NK_25519_AESGCM_SHA256";
@@ -103,10 +102,11 @@ class Handshake {
   [[nodiscard]] const Digest& hash() const { return hash_; }
 
  private:
+  // `data` is at most a digest long.
   void mix_hash(ConstBytes data) {
-    std::vector<uint8_t> input(hash_.size() + data.size());
+    std::array<uint8_t, 2 * sizeof(Digest)> input;
     std::copy(data.begin(), data.end(), std::copy(hash_.begin(), hash_.end(), input.begin()));
-    hash_ = suite_->sha256(input);
+    hash_ = suite_->sha256({input.data(), hash_.size() + data.size()});
   }
 
   Suite* suite_;
@@ -126,7 +126,7 @@ Nonce transport_nonce(uint64_t counter) {
 }
 
 std::optional<HandshakeMessage> Initiator::start(Suite& suite, oblivious::Random& random,
-                                                 ConstBytes prologue, const Identity* self,
+                                                 const Digest& prologue, const Identity* self,
                                                  const Key& responder) {
   const Key* own_key = self != nullptr ? &self->public_key : nullptr;
   Handshake handshake = Handshake::begin(suite, prologue, own_key, responder);
@@ -150,7 +150,7 @@ std::optional<Session> Initiator::finish(Suite& suite, const Identity* self,
   return handshake.split();
 }
 
-std::optional<Session> respond(Suite& suite, oblivious::Random& random, ConstBytes prologue,
+std::optional<Session> respond(Suite& suite, oblivious::Random& random, const Digest& prologue,
                                const Identity& self, const Key* initiator,
                                const HandshakeMessage& first, HandshakeMessage& reply) {
   Handshake handshake = Handshake::begin(suite, prologue, initiator, self.public_key);

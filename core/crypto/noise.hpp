@@ -29,7 +29,7 @@ class Initiator {
  public:
   // KK with an identity, NK with null. Empty if the responder's key is of small order.
   std::optional<HandshakeMessage> start(Suite& suite, oblivious::Random& random,
-                                        ConstBytes prologue, const Identity* self,
+                                        const Digest& prologue, const Identity* self,
                                         const Key& responder);
   // `self` as in start. A reply that fails leaves this ready for the true one.
   std::optional<Session> finish(Suite& suite, const Identity* self,
@@ -42,7 +42,7 @@ class Initiator {
 };
 
 // KK with the initiator's key, NK with null.
-std::optional<Session> respond(Suite& suite, oblivious::Random& random, ConstBytes prologue,
+std::optional<Session> respond(Suite& suite, oblivious::Random& random, const Digest& prologue,
                                const Identity& self, const Key* initiator,
                                const HandshakeMessage& first, HandshakeMessage& reply);
 

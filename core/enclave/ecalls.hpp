@@ -71,6 +71,20 @@ struct Progress {
   uint32_t step;   // Among the schedule's, the one that the last `work` was in.
 };
 
+// One client link's part in `feed_many` or `drain_many`. The enclave fills in the last two.
+struct Slice {
+  uint64_t offset;  // In the call's buffer.
+  uint64_t size;
+  uint32_t link;
+  Status status;
+  uint64_t moved;  // The bytes consumed or written.
+
+  [[nodiscard]] bool lies_within(size_t bytes) const {
+    return offset <= bytes && size <= bytes - offset;
+  }
+};
+inline constexpr size_t kSlicesAtOnce = 512;  // The threads share so many. A call may have more.
+
 class Ecalls {
  public:
   Ecalls() = default;
@@ -86,6 +100,9 @@ class Ecalls {
   virtual Status reset_link(uint32_t link, bool connected) = 0;
   virtual Status feed(uint32_t link, ConstBytes in, size_t& consumed) = 0;
   virtual Status drain(uint32_t link, Bytes out, size_t& written) = 0;
+  // The same for each of an array of slices in turn. What fails for one link is in its slice.
+  virtual Status feed_many(Bytes slices, ConstBytes in) = 0;
+  virtual Status drain_many(Bytes slices, Bytes out) = 0;
   virtual Status close_batch() = 0;
   virtual Status work() = 0;
   // `cursor` counts through the clients for parcels; `in` holds the parcels for a fold.

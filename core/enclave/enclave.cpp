@@ -1,8 +1,10 @@
 #include "enclave/enclave.hpp"
 
+#include <algorithm>
 #include <new>
 
 #include "enclave/epoch.hpp"
+#include "enclave/intake.hpp"
 #include "enclave/links.hpp"
 #include "enclave/parcels.hpp"
 #include "enclave/sealed_state.hpp"
@@ -19,6 +21,31 @@ bool is_link(const Server& server, uint32_t link) {
 bool is_running(const Server& server) {
   return server.stage != Stage::unpinned && server.stage != Stage::linking &&
          server.stage != Stage::hello;
+}
+
+// Calls `serve` on a copy of each of the host's slices that is in range, and copies them back.
+template <class Collector, class Serve>
+Status serve_slices(Server& server, Bytes slices, size_t buffer_bytes, const Serve& serve) {
+  static_assert(std::has_unique_object_representations_v<Slice>);
+  if (slices.size() % sizeof(Slice) != 0) return Status::bad_argument;
+  Collector collector(server);
+  std::array<Slice, kSlicesAtOnce> copies;
+  while (!slices.empty()) {
+    const size_t bytes = opaque_size(std::min(slices.size(), sizeof copies));
+    std::memcpy(copies.data(), slices.data(), bytes);
+    for (Slice& slice : std::span(copies).first(bytes / sizeof(Slice))) {
+      slice.status = Status::bad_argument;
+      slice.moved = 0;
+      if (is_link(server, slice.link) && !is_peer(server, slice.link) &&
+          slice.lies_within(buffer_bytes)) {
+        serve(collector, slice);
+      }
+    }
+    collector.finish();
+    std::memcpy(slices.data(), copies.data(), bytes);
+    slices = slices.subspan(bytes);
+  }
+  return Status::ok;
 }
 
 }  // namespace
@@ -106,17 +133,42 @@ Status Enclave::reset_link(uint32_t link, bool connected) {
 Status Enclave::feed(uint32_t link, ConstBytes in, size_t& consumed) {
   consumed = 0;
   return on_link(link, [&](Server& server) {
-    return is_peer(server, link) ? feed_peer(server, link, in, consumed)
-                                 : feed_client(server, link, in, consumed);
+    if (is_peer(server, link)) return feed_peer(server, link, in, consumed);
+    Intake intake(server);
+    Status status = Status::ok;
+    intake.feed(link, in, consumed, status);
+    intake.finish();
+    return status;
   });
 }
 
 Status Enclave::drain(uint32_t link, Bytes out, size_t& written) {
   written = 0;
   return on_link(link, [&](Server& server) {
-    if (!is_peer(server, link)) return drain_client(server, link, out, written);
-    drain_peer(server, link, out, written);
-    return Status::ok;
+    if (is_peer(server, link)) {
+      drain_peer(server, link, out, written);
+      return Status::ok;
+    }
+    Outflow outflow(server);
+    const Status status = outflow.drain(link, out, written);
+    outflow.finish();
+    return status;
+  });
+}
+
+Status Enclave::feed_many(Bytes slices, ConstBytes in) {
+  return when_open([&](Server& server) {
+    return serve_slices<Intake>(server, slices, in.size(), [&](Intake& intake, Slice& slice) {
+      intake.feed(slice.link, in.subspan(slice.offset, slice.size), slice.moved, slice.status);
+    });
+  });
+}
+
+Status Enclave::drain_many(Bytes slices, Bytes out) {
+  return when_open([&](Server& server) {
+    return serve_slices<Outflow>(server, slices, out.size(), [&](Outflow& outflow, Slice& slice) {
+      slice.status = outflow.drain(slice.link, out.subspan(slice.offset, slice.size), slice.moved);
+    });
   });
 }
 

@@ -24,6 +24,8 @@ class Enclave final : public Ecalls {
   Status reset_link(uint32_t link, bool connected) override;
   Status feed(uint32_t link, ConstBytes in, size_t& consumed) override;
   Status drain(uint32_t link, Bytes out, size_t& written) override;
+  Status feed_many(Bytes slices, ConstBytes in) override;
+  Status drain_many(Bytes slices, Bytes out) override;
   Status close_batch() override;
   Status work() override;
   Status seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) override;

@@ -1,6 +1,7 @@
 // Who holds which id, and on which link. All of that is public; secrets and tags are not.
 #include <algorithm>
 
+#include "enclave/free_ids.hpp"
 #include "enclave/history.hpp"
 #include "enclave/links.hpp"
 #include "enclave/parcel_chain.hpp"
@@ -67,9 +68,7 @@ Answer admit(Server& server, const Channel& channel, const Request& request, Ran
   if (enrolling && request.first == kAnyId && request.count == 1) {
     if (server.config.open_door == 0) return Answer::bad_invitation;
     if (server.enrolled == server.home_clients) return Answer::taken;
-    const auto accounts = server.memory.accounts;
-    const auto free = std::find_if(accounts.begin(), accounts.end(), is_free);
-    range = {static_cast<size_t>(free - accounts.begin()), 1};
+    range = {FreeIds(server.memory).lowest(), 1};
     return enrol(server, range);
   }
   range = {request.first / server.params.servers, request.count};
@@ -150,7 +149,7 @@ void leave(Server& server, uint32_t link) {
     session.link = 0;
     session.key = {};
     if (server.memory.accounts[local].standing == Standing::provisional) {
-      server.memory.accounts[local] = {};
+      FreeIds(server.memory).release(local);
       server.enrolled--;
     }
   }

@@ -14,8 +14,16 @@ Status advance(Server& server);
 size_t ingest_bundles(Server& server, uint32_t link, size_t first_local, ConstBytes sealed,
                       size_t thread);
 
+struct MailboxFrame {
+  uint32_t link;
+  uint32_t first_local;  // The link's first client.
+  uint32_t offset;       // Among the link's clients.
+  uint32_t count;
+  uint8_t* out;  // The host's.
+};
+
 // mailboxes.cpp. The first writes a client's mailbox in the clear.
 void write_mailbox(const Server& server, size_t local, uint8_t* out);
-void drain_mailboxes(Server& server, uint32_t link, Bytes out, size_t& written);
+void seal_mailbox_frame(Server& server, const MailboxFrame& frame, size_t thread);
 
 }  // namespace teems

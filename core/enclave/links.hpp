@@ -1,12 +1,17 @@
-// Links to peers (peers.cpp) and to clients (clients.cpp, with enrolment.cpp behind it).
+// Links to peers (peers.cpp) and to clients (intake.cpp, clients.cpp and enrolment.cpp).
 #pragma once
 
-#include "enclave/server.hpp"
+#include "enclave/epoch.hpp"
 
 namespace teems {
 
 inline constexpr size_t kHandshakeFrameBytes =
     sizeof(FrameHeader) + sizeof(crypto::HandshakeMessage);
+
+struct LongRequest {
+  Request request;
+  RequestExtension extension;
+};
 
 inline void post_handshake(Outbox& outbox, Kind kind, size_t server,
                            const crypto::HandshakeMessage& message) {
@@ -40,8 +45,29 @@ bool open_incarnation(Server& server);
 // With its cursors brought up to the present epoch.
 ClientLink& client_link(Server& server, uint32_t link);
 void reset_client(Server& server, uint32_t link, bool connected);
-Status feed_client(Server& server, uint32_t link, ConstBytes in, size_t& consumed);
-Status drain_client(Server& server, uint32_t link, Bytes out, size_t& written);
+Status answer_request(Server& server, uint32_t number, ConstBytes body);
+
+// What clients are sent. Mailboxes are collected from any number of links, for the threads to seal.
+class Outflow {
+ public:
+  explicit Outflow(Server& server) : server_(server) {}
+
+  // `out` is the host's, and is complete only after `finish`.
+  Status drain(uint32_t link, Bytes out, size_t& written);
+  void finish();
+
+ private:
+  Server& server_;
+  std::array<MailboxFrame, kSlicesAtOnce> frames_;
+  size_t frame_count_ = 0;
+  size_t frame_bytes_ = 0;
+};
+
+// As many as make a task that is worth waking a thread for.
+inline size_t frames_in_a_task(size_t frames, size_t bytes) {
+  constexpr size_t kTaskBytes = 32768;
+  return frames * kTaskBytes / (bytes + 1) + 1;
+}
 
 // Enrols or attaches the clients that the request names, on this link.
 Reply join(Server& server, uint32_t link, const Request& request);

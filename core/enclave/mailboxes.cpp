@@ -1,6 +1,5 @@
 // Has the channels fill one mailbox for each client, and seals it.
 #include "enclave/epoch.hpp"
-#include "enclave/links.hpp"
 
 namespace teems {
 namespace {
@@ -37,28 +36,12 @@ void write_mailbox(const Server& server, size_t local, uint8_t* out) {
   for (const auto& channel : server.channels) channel->write_mailbox(local, out);
 }
 
-void drain_mailboxes(Server& server, uint32_t link, Bytes out, size_t& written) {
-  const Plan& plan = server.plan;
-  ClientLink& state = client_link(server, link);
-  const size_t first = state.next_mailbox;
-  const size_t frame_bytes = mailbox_stream_bytes(plan, plan.frame_mailboxes);
-  size_t clients = state.clients - first;
-  if (mailbox_stream_bytes(plan, clients) > out.size()) {
-    clients = out.size() / frame_bytes * plan.frame_mailboxes;
-  }
-  server.workers.for_ranges(
-      clients, plan.frame_mailboxes, [&](size_t begin, size_t end, size_t thread) {
-        uint8_t* frame = &out[begin / plan.frame_mailboxes * frame_bytes];
-        const size_t bytes = (end - begin) * plan.mailbox_bytes;
-        copy_out(frame, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
-        copy_out(frame + sizeof(FrameHeader),
-                 BatchHeader{server.epoch(), static_cast<uint32_t>(first + begin),
-                             static_cast<uint32_t>(end - begin)});
-        seal_mailboxes(server, link, state.first_local + first + begin,
-                       {frame + kBatchOverhead, bytes}, thread);
-      });
-  state.next_mailbox += clients;
-  written = mailbox_stream_bytes(plan, clients);
+void seal_mailbox_frame(Server& server, const MailboxFrame& frame, size_t thread) {
+  const size_t bytes = frame.count * server.plan.mailbox_bytes;
+  copy_out(frame.out, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
+  copy_out(frame.out + sizeof(FrameHeader), BatchHeader{server.epoch(), frame.offset, frame.count});
+  seal_mailboxes(server, frame.link, size_t{frame.first_local} + frame.offset,
+                 {frame.out + kBatchOverhead, bytes}, thread);
 }
 
 }  // namespace teems

@@ -1,4 +1,5 @@
 #include "enclave/channel.hpp"
+#include "enclave/free_ids.hpp"
 #include "enclave/mail_layout.hpp"
 
 namespace teems {
@@ -32,6 +33,7 @@ Memory lay_out(Schedule& schedule, ChannelStates& states) {
   memory.peers = schedule.take<PeerLink>(params.servers);
   memory.links = schedule.take<ClientLink>(plan.client_links);
   memory.sessions = schedule.take<ClientSession>(plan.max_clients);
+  memory.taken_marks = schedule.take<uint8_t>(FreeIds::marks_for(plan.max_clients));
   memory.notices = schedule.take<Notice>(plan.max_clients);
   for (size_t thread = 0; thread < params.threads; thread++) {
     memory.thread_scratch[thread] = {schedule.take<uint8_t>(plan.max_frame_bytes),

@@ -64,7 +64,14 @@ struct Outbox {
   size_t size;
 };
 
-enum class LinkState : uint32_t { closed, handshake, request, refused, ready };
+enum class LinkState : uint32_t {
+  closed,
+  handshake,
+  shaking,  // Only within an ECALL, while its handshake waits for a thread.
+  request,
+  refused,
+  ready,
+};
 
 struct ClientLink {
   LinkState state;
@@ -122,6 +129,7 @@ struct Memory {
   std::span<PeerLink> peers;
   std::span<ClientLink> links;
   std::span<ClientSession> sessions;
+  Bytes taken_marks;  // For FreeIds.
   std::span<Notice> notices;
   std::array<ThreadScratch, 256> thread_scratch;
 

@@ -7,15 +7,12 @@
 #include "enclave/plan.hpp"
 
 namespace teems::platform {
-namespace {
 
 double thread_cpu_seconds() {
   timespec now{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
-
-}  // namespace
 
 HelperThreads::HelperThreads(size_t threads, std::function<void()> help) : help_(std::move(help)) {
   try {

@@ -15,6 +15,8 @@
 
 namespace teems::platform {
 
+double thread_cpu_seconds();
+
 class HelperThreads final : public HelperCalls {
  public:
   // `threads` counts the caller. The others sleep until roused, and then call `help`.

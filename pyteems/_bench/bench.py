@@ -7,12 +7,22 @@ from typing import Any, NamedTuple
 from pyteems import _core, _machine
 from pyteems._backend import check_backend
 from pyteems._bench.cases import Case, Figures
-from pyteems._bench.targets import ID, TOKEN, Figure, S, Target, further_targets, main_targets
+from pyteems._bench.targets import (
+    ID,
+    TOKEN,
+    Figure,
+    PerClient,
+    S,
+    Target,
+    further_targets,
+    main_targets,
+)
 from pyteems._errors import InputError
 from pyteems._formats.schedule import STEPS
 
 FULL_LOG_ROWS = 20
 _ROW_BYTES = 256
+_UNITS: dict[type, str] = {Figure: "s", PerClient: "count"}
 
 
 class _Run(NamedTuple):
@@ -61,6 +71,8 @@ def run_bench(
 def _divisors(runs: dict[Case, list[_Run]], target: Target, log_rows: int) -> list[list[float]]:
     """For each round, what the figure is held against, at the pace of each S beside it."""
     own, against = runs[target.figure.case], target.against
+    if isinstance(against, PerClient):
+        return [[2**log_rows * against.case.scale] for _ in own]
     if not isinstance(against, Figure):
         return [[against * 2**log_rows * _ROW_BYTES] for _ in own]
     if against == S:
@@ -79,7 +91,7 @@ def _result(runs: dict[Case, list[_Run]], target: Target, log_rows: int) -> dict
     most = target.most if log_rows == FULL_LOG_ROWS else None
     return {
         "name": target.label,
-        "unit": "s" if isinstance(target.against, Figure) else "bytes",
+        "unit": _UNITS.get(type(target.against), "bytes"),
         "value": median(values),
         "against": median(values) / ratio,
         "ratio": ratio,
@@ -98,6 +110,8 @@ def describe(report: dict[str, Any]) -> str:
     """The report as text, with both sides of each ratio."""
 
     def amount(value: float, unit: str) -> str:
+        if unit == "count":
+            return f"{value:.0f}"
         return f"{value:.3f} s" if unit == "s" else _machine.format_bytes(value)
 
     lines = [

@@ -1,4 +1,4 @@
-"""What the benchmark runs. Each case gives figures by name, in seconds or bytes."""
+"""What the benchmark runs. Each case gives figures by name, in seconds, bytes or calls."""
 
 import os
 import time
@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from pyteems import _core, oblivious
+from pyteems._bench.bare_sockets import time_bare_servers
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import RunSpec
 
@@ -71,25 +72,40 @@ class Epochs:
     scale: float = 1  # Of the number of clients.
     extra_clients: int = 0
     simd: str = ""
+    sockets: str = "shared"
 
-    def measure(self, log_rows: int, backend: str) -> Figures:
-        spec = RunSpec.from_flat(
+    def spec(self, log_rows: int, backend: str) -> RunSpec:
+        return RunSpec.from_flat(
             clients=int(2**log_rows * self.scale) + self.extra_clients,
             servers=self.servers,
             threads=self.threads,
             channel=self.channel,
             engine=self.engine,
+            sockets=self.sockets,
             epochs=1,
             backend=backend,
         )
+
+    def measure(self, log_rows: int, backend: str) -> Figures:
         with _forced_simd(self.simd):
-            result = run_experiment(spec)
+            result = run_experiment(self.spec(log_rows, backend))
         steps: Counter[str] = Counter()
         for record in result.records:
             steps.update(record.steps)
         summary = result.summary()
         wanted = ("cpu_mean", "epoch_mean", "bytes_max", "peak_rss_bytes")
-        return {name: summary[name] for name in wanted} | dict(steps)
+        ecalls = sum(record.ecalls or 0 for record in result.records)
+        return {name: summary[name] for name in wanted} | dict(steps) | {"ecalls": ecalls}
+
+
+@dataclass(frozen=True)
+class BareSockets:
+    """Moves the bundles and mailboxes of those epochs, and does nothing else."""
+
+    like: Epochs
+
+    def measure(self, log_rows: int, backend: str) -> Figures:
+        return {"cpu": time_bare_servers(self.like.spec(log_rows, backend).params)}
 
 
 @contextmanager

@@ -4,12 +4,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pyteems import _core
-from pyteems._bench.cases import Case, Epochs, PlainCopy, Primitive, Yardstick
+from pyteems._bench.cases import BareSockets, Case, Epochs, PlainCopy, Primitive, Yardstick
 
 
 class Figure(NamedTuple):
     case: Case
     name: str
+
+
+class PerClient(NamedTuple):
+    """For a count, which is held against the clients of this case."""
+
+    case: Epochs
 
 
 S = Figure(Yardstick(), "sort")
@@ -21,7 +27,7 @@ class Target:
     label: str
     figure: Figure
     most: float | None
-    against: Figure | float = S  # A number is that share of N·B bytes.
+    against: Figure | PerClient | float = S  # A number is that share of N·B bytes.
 
 
 def _cpu(case: Epochs) -> Figure:
@@ -67,7 +73,12 @@ def further_targets() -> list[Target]:
     ]
     for base in (TOKEN, ID):
         targets += [replace(each, label=f"{base.channel}: {each.label}") for each in _scaling(base)]
-    return targets
+    own = replace(TOKEN, scale=1 / 16, sockets="per-client")
+    return [
+        *targets,
+        Target("sockets: cpu / bare epoll", _cpu(own), 1.5, Figure(BareSockets(own), "cpu")),
+        Target("sockets: ECALLs / clients", Figure(own, "ecalls"), 0.02, PerClient(own)),
+    ]
 
 
 def _scaling(base: Epochs) -> list[Target]:

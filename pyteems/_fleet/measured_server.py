@@ -109,6 +109,7 @@ async def _cycle(
 ) -> Message:
     enclave, sent_before = server.enclave, server.sent_to_peers_bytes
     meter.start()
+    ecalls_before = enclave.ecalls()
     bundles = (await controller.order())["bundles"][number]
     await server.wait_until(lambda: enclave.progress().bundles == bundles)
     controller.tell("ingested")
@@ -116,7 +117,7 @@ async def _cycle(
     closed_at = (await controller.order())["arrived"]
     meter.lap("ingest")
 
-    enclave.close_batch()
+    server.close_batch()
     await server.advance(meter.lap_work)
     meter.lap_work()
     if database:
@@ -141,6 +142,7 @@ async def _cycle(
         "bytes": server.sent_to_peers_bytes - sent_before,
         "cpu": sum(meter.steps.values()),
         "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "ecalls": enclave.ecalls() - ecalls_before,
         "steps": meter.steps,
         "path": meter.path,
     }

@@ -33,6 +33,7 @@ class Record:
     peak_rss_bytes: int
     steps: dict[str, float]  # CPU time by step, which sums to `cpu`.
     path: dict[str, float]  # Critical-path CPU time by round, from the close to the release.
+    ecalls: int | None = None  # Without those of helper threads. Results of 0.1.0 lack it.
 
 
 @dataclass(frozen=True)

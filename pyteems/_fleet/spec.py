@@ -20,6 +20,7 @@ from pyteems._formats.params import (
     whole_number,
 )
 from pyteems._host.emulation import held_bytes
+from pyteems._host.frontend import MOST_LINKS
 from pyteems._host.stored_mail import fold_interval
 
 WARM_UP_EPOCHS = 1
@@ -27,7 +28,6 @@ SOCKETS = ("shared", "per-client")
 _MAX_EPOCHS = 100_000
 _MAX_EPOCH_MS = 3_600_000
 _SHARED_LINKS = 64  # To each home, if clients come and go.
-MOST_OWN_LINKS = 2**16  # That an enclave has room for.
 _FIRST_FIELDS = ("params", "channel", "epochs", "traffic", "seed", "backend")
 # Beside the enclaves and the swarm's own arrays: interpreters, buffers and sockets.
 _HOST_BYTES = 64 * 2**20
@@ -73,9 +73,9 @@ class RunSpec:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        if self.sockets == "per-client" and clients_on(self.params, 0) > MOST_OWN_LINKS:
+        if self.sockets == "per-client" and clients_on(self.params, 0) > MOST_LINKS:
             raise InputError(
-                f"a server holds at most {MOST_OWN_LINKS} connections; add servers, or let the"
+                f"a server holds at most {MOST_LINKS} connections; add servers, or let the"
                 " clients share their sockets"
             )
 

@@ -146,6 +146,9 @@ class _EmulatedLink(Link):
         super().offer_held()
         self._offer_arrived()
 
+    def _delays_input(self) -> bool:
+        return self._emulator.path_of(self) is not None
+
     def _wants_input(self) -> bool:
         return self._reading and not self._paused
 

@@ -11,9 +11,12 @@ from pyteems import _core
 from pyteems._formats.wire import FRAME, VERSION, Kind
 from pyteems._host.link import Link
 from pyteems._host.reactor import Reactor
+from pyteems._host.single_clients import SingleClients
 from pyteems._host.sockets import fail_when_silent, set_buffers, wide_buffer_bytes
 
+MOST_LINKS = 2**16  # Of attached clients, that an enclave has room for.
 _HANDSHAKE_BYTES = 48
+_HANDSHAKE_FRAME_BYTES = FRAME.size + _HANDSHAKE_BYTES
 _PENDING_FRAME_BYTES = 256  # Holds a handshake or a request.
 _CLIENT_BUFFER_BYTES = 2**16
 _RESERVED_FILES = 32
@@ -48,7 +51,7 @@ def files_needed(servers: int, clients: int) -> int:
 def most_clients(servers: int) -> int:
     """How many this process can keep online."""
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return max(files - files_needed(servers, 0), 1)
+    return min(max(files - files_needed(servers, 0), 1), MOST_LINKS)
 
 
 class _Pending(NamedTuple):
@@ -84,6 +87,10 @@ class Frontend:
         self.pending: dict[Link, _Pending] = {}
         self._reactor, self._plan, self._limits = reactor, plan, limits
         self._listener, self._offer_peer, self._new_link = listener, offer_peer, new_link
+        self._singles = SingleClients(reactor, plan)
+        self._groups: set[Link] = set()  # The links with several clients.
+        self._shaking: dict[Link, None] = {}  # With a handshake that waits for the others.
+        self._joined: list[Link] = []  # With one client, and not yet among the singles.
         self._by_origin: dict[str, dict[Link, None]] = defaultdict(dict)  # Oldest first.
         self._by_first: dict[int, Link] = {}
         self._unused_numbers = iter(range(servers, servers + plan.client_links))
@@ -96,28 +103,41 @@ class Frontend:
         listener.setblocking(False)
         self._tick()
 
+    def offer_held(self) -> None:
+        """When the ingest opens, offers what came before it."""
+        for link in list(self._reactor.holding):
+            if not link.closed:
+                link.offer_held()
+        self._shake_hands()
+        self._hand_over()
+        self._singles.offer_held()
+
+    def catch_up(self) -> None:
+        """Feeds the handshakes and bundles that have been left to gather."""
+        self._shake_hands()
+        self._hand_over()
+        self._singles.catch_up()
+
     def release(self) -> None:
         """Starts sending every attached link's mailboxes."""
-        for link, client in list(self.clients.items()):
-            if client.count > 1:
-                link.flush()
-                continue
-            waiting = link.unsent_bytes
-            link.queue_due()
-            added = link.unsent_bytes - waiting
-            client.behind_bytes = client.behind_bytes + added if waiting else 0
+        self._hand_over()
+        for link in list(self._groups):
+            link.flush()
+        for link, rest in self._singles.send_mailboxes():
+            client = self.clients[link]
+            client.behind_bytes = client.behind_bytes + len(rest) if link.unsent_bytes else 0
+            link.send(rest)
             if client.behind_bytes > max(self._limits.behind_bytes, 4 * self._plan.mailbox_bytes):
                 link.close("it reads too slowly")
 
     def released(self) -> bool:
         """Whether the kernel has all mailboxes, but those queued for single slow clients."""
-        return not any(
-            link in self.clients and self.clients[link].count > 1 for link in self._reactor.sending
-        )
+        return self._groups.isdisjoint(self._reactor.sending)
 
     def close(self) -> None:
         """Accepts no more. The listener stays open for its owner."""
         self._timer.cancel()
+        self._singles.close()
         self._set_accepting(False)
 
     def _set_accepting(self, accepting: bool) -> None:
@@ -166,7 +186,7 @@ class Frontend:
         if version != VERSION or not is_handshake or length != _HANDSHAKE_BYTES:
             link.close("it sent no handshake")
             return 0
-        size = FRAME.size + _HANDSHAKE_BYTES
+        size = _HANDSHAKE_FRAME_BYTES
         if len(data) < size:
             return 0
         if kind == Kind.peer_handshake:
@@ -178,9 +198,33 @@ class Frontend:
         if (number := self._take_number()) is None:
             link.close("the server is full")
             return 0
-        link.number, link.intercept = number, self._take_request
+        link.number, link.intercept = number, self._take_handshake
         self._reactor.enclave.connect(number)
-        return self._take_request(link, data)
+        return self._take_handshake(link, data)
+
+    def _take_handshake(self, link: Link, data: memoryview) -> int:
+        """Leaves it held, so that the enclave's threads can share all that came together."""
+        if not self._shaking:
+            self._reactor.loop.call_soon(self._shake_hands)
+        self._shaking[link] = None
+        return 0
+
+    def _shake_hands(self) -> None:
+        links = [link for link in self._shaking if not link.closed]
+        self._shaking.clear()
+        inputs = [(link.number, link.held[:_HANDSHAKE_FRAME_BYTES]) for link in links]
+        try:
+            results = self._reactor.enclave.feed_many(inputs) if links else []
+        except _core.EnclaveError as error:
+            self._reactor.fail(error)
+            return
+        for link, (used, fault) in zip(links, results, strict=True):
+            if fault:
+                link.close(fault)
+            elif used and not link.closed:
+                link.intercept = self._take_request
+                link.flush()
+                link.skip(used)
 
     def _take_number(self) -> int | None:
         if not self._free_numbers:
@@ -202,11 +246,14 @@ class Frontend:
         if count == 1 and first not in self._by_first and len(self.clients) >= self._most_clients:
             self.turned_away += 1
             link.send(FRAME.pack(VERSION, Kind.full, 0, 0))
-            link.close("the server has no descriptor to spare")
+            link.close("the server has no room for another client")
             return used
         if count:
             self._attach(link, first, count)
-        link.flush()
+        if count == 1:
+            link.queue_due()
+        else:
+            link.flush()
         if count and not link.closed:
             self.on_attached(link, first, count)
         return used
@@ -219,10 +266,21 @@ class Frontend:
         link.intercept = None
         if count > 1:
             self._limits.widen(link)
+            self._groups.add(link)
         else:
             link.frame_limit_bytes = link.read_bytes = self._plan.max_client_frame_bytes
             set_buffers(link.socket, _CLIENT_BUFFER_BYTES)
             fail_when_silent(link.socket, self._limits.dead_seconds)
+            # The link has yet to settle the input that it is offering.
+            if not self._joined:
+                self._reactor.loop.call_soon(self._hand_over)
+            self._joined.append(link)
+
+    def _hand_over(self) -> None:
+        joined, self._joined = self._joined, []
+        for link in joined:
+            if not link.closed:
+                self._singles.add(link)
 
     def _end_pending(self, link: Link) -> None:
         if pending := self.pending.pop(link, None):
@@ -234,6 +292,8 @@ class Frontend:
         self._end_pending(link)
         if client := self.clients.pop(link, None):
             del self._by_first[client.first]
+            self._groups.discard(link)
+            self._singles.forget(link)
         if link.number >= 0:
             self._reactor.enclave.disconnect(link.number)
             self._free_numbers.append(link.number)

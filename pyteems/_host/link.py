@@ -37,6 +37,9 @@ class Link:
         self._held = b""
         self._unsent = bytearray()
         self._reading, self._sending = True, False
+        self._events: int | None = select.EPOLLIN  # None while the reactor does not watch it.
+        self._sockets: _core.ClientSockets | None = None
+        self._reads_itself = True
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         reactor.links[self._fd] = self
@@ -45,6 +48,33 @@ class Link:
     @property
     def unsent_bytes(self) -> int:
         return len(self._unsent)
+
+    @property
+    def held(self) -> bytes:
+        return self._held
+
+    def skip(self, size: int) -> None:
+        """Drops held input that its owner has fed to the enclave, and offers the rest."""
+        if self.closed:
+            return
+        self._keep(memoryview(self._held), size)
+        if self._held:
+            self.offer_held()
+
+    def hand_over(self, sockets: _core.ClientSockets) -> None:
+        """From now on this only queues what the socket does not take."""
+        self._sockets = sockets
+        sockets.add(self.number, self._fd)
+        sockets.set_queueing(self.number, self._sending)
+        if self._delays_input():
+            return
+        held, self._held, self._reading, self._reads_itself = self._held, b"", False, False
+        self._reactor.holding.discard(self)
+        self._update_interest()
+        try:
+            sockets.watch(self.number, held)
+        except OSError as error:
+            self.close(reason(error))
 
     def widen(self) -> None:
         """Lets a peer, or a link with many clients, send whole chunks."""
@@ -77,7 +107,10 @@ class Link:
         if self.closed:
             return
         reactor, self.closed = self._reactor, True
-        reactor.epoll.unregister(self._fd)
+        if self._events is not None:
+            reactor.epoll.unregister(self._fd)
+        if self._sockets:
+            self._sockets.remove(self.number)
         del reactor.links[self._fd]
         reactor.holding.discard(self)
         reactor.sending.discard(self)
@@ -124,8 +157,10 @@ class Link:
         except _core.EnclaveError as error:
             self._refused(error)
             return
-        if self.closed or (not used and len(data) == len(self._held)):
-            return
+        if not self.closed and (used or len(data) != len(self._held)):
+            self._keep(data, used)
+
+    def _keep(self, data: memoryview, used: int) -> None:
         if used < len(data):
             self._hold(bytes(data[used:]))
         elif self._held:
@@ -172,14 +207,25 @@ class Link:
         if sending != self._sending:
             self._sending = sending
             self._reactor.sending ^= {self}
+            if self._sockets:
+                self._sockets.set_queueing(self.number, sending)
             self._update_interest()
 
     def _wants_input(self) -> bool:
         return self._reading
 
+    def _delays_input(self) -> bool:
+        return False
+
     def _update_interest(self) -> None:
+        epoll = self._reactor.epoll
         events = select.EPOLLIN * self._wants_input() | select.EPOLLOUT * self._sending
-        self._reactor.epoll.modify(self._fd, events)
+        if events or self._reads_itself:
+            (epoll.register if self._events is None else epoll.modify)(self._fd, events)
+            self._events = events
+        elif self._events is not None:
+            epoll.unregister(self._fd)
+            self._events = None
 
     def _refused(self, error: _core.EnclaveError) -> None:
         if not isinstance(error, _core.LinkError):

@@ -6,7 +6,7 @@
     await server.advance()                    # to `ingest`
     while True:
         await server.wait_until(…)            # or sleep: clients are served meanwhile
-        enclave.close_batch()
+        server.close_batch()
         await server.advance()                # to `release`; with a backlog first to `storing`
         server.release()
         await server.wait_until(server.released)
@@ -96,6 +96,11 @@ class Server:
         others = range(self._number + 1, self._number + self._servers)
         self._send_order = [self._peers[peer % self._servers] for peer in others]
 
+    def close_batch(self) -> None:
+        """Ends the ingest, with every bundle that has reached a single client's socket."""
+        self.frontend.catch_up()
+        self.enclave.close_batch()
+
     async def advance(self, after_round: Callable[[], None] = lambda: None) -> _core.Stage:
         """Computes and exchanges rounds up to the next stage that is none, and returns it."""
         while (stage := self.enclave.work()).value >= _FIRST_ROUND:
@@ -106,9 +111,7 @@ class Server:
             await self.wait_until(self._round_is_over)
             after_round()
         if stage == _core.Stage.ingest:
-            for link in list(self._reactor.holding):
-                if not link.closed:
-                    link.offer_held()
+            self.frontend.offer_held()
         return stage
 
     def release(self) -> None:

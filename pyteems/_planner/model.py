@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyteems._errors import InputError
-from pyteems._fleet.spec import MOST_OWN_LINKS, server_bytes
+from pyteems._fleet.spec import server_bytes
 from pyteems._formats.network import Network
 from pyteems._formats.params import Params, clients_on, plan_of
+from pyteems._host.frontend import MOST_LINKS
 from pyteems._planner.calibration import Calibration
 from pyteems._planner.work import work_of
 from pyteems._service.costs import Costs
@@ -41,10 +42,10 @@ def possible_fleets(question: Question) -> list[Params]:
         except InputError as error:
             why = str(error)
             continue
-        if question.sockets == "shared" or clients_on(params, 0) <= MOST_OWN_LINKS:
+        if question.sockets == "shared" or clients_on(params, 0) <= MOST_LINKS:
             fleets.append(params)
         why = (
-            f"a server holds at most {MOST_OWN_LINKS} connections, and {asked.clients} clients need"
+            f"a server holds at most {MOST_LINKS} connections, and {asked.clients} clients need"
             f" more than {servers} can hold; plan for shared sockets"
         )
     if not fleets:

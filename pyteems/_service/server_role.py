@@ -53,7 +53,7 @@ async def run(controller: Controller, settings: Message) -> None:
 
 async def _run_epoch(server: Server, database: Database) -> Message:
     enclave, started = server.enclave, time.monotonic()
-    enclave.close_batch()
+    server.close_batch()
     await server.advance()
     damage = database.save_epoch(enclave)
     for sentence in damage:

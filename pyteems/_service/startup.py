@@ -12,7 +12,7 @@ from pyteems._fleet.placement import Site, place
 from pyteems._fleet.server_start import ServerStart
 from pyteems._formats.manifest import Evidence, Manifest, ServerEntry
 from pyteems._formats.params import Params, clients_on
-from pyteems._host.frontend import files_needed
+from pyteems._host.frontend import MOST_LINKS, files_needed
 from pyteems._service.evidence import gather_evidence
 from pyteems._service.moves import advertised, hosts_of, is_local, where_to_listen
 from pyteems._service.recovery import common_epoch
@@ -103,10 +103,13 @@ def _damage(opened: list[Message], stored: int, resumed: int) -> Iterator[str]:
 def _lack_of_files(stored: list[Message], params: Params) -> Iterator[str]:
     for server, answer in enumerate(stored):
         if (most := answer["most_online"]) < (clients := clients_on(params, server)):
-            yield (
-                f"Server {server} can keep only {most} of its {clients} users online; raise the"
-                f" limit on open files (ulimit -n) to {files_needed(params.servers, clients)}."
+            files = files_needed(params.servers, min(clients, MOST_LINKS))
+            remedy = (
+                f"raise the limit on open files (ulimit -n) to {files}"
+                if most < MOST_LINKS
+                else "more would take a fleet with more servers"
             )
+            yield f"Server {server} can keep only {most} of its {clients} users online; {remedy}."
 
 
 def _check_keys(found: tuple[Location, ...], expected: tuple[Location, ...]) -> None:

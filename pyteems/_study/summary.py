@@ -121,6 +121,6 @@ def records_table(launches: Iterable[LaunchRecord]) -> pd.DataFrame:
             rows.append({**shared, **plain, **steps, **marks})
     table = pd.DataFrame(rows)
     # Later columns go last, so that the earlier ones keep their places.
-    later = ["engine_sha256", "oblivious", "rounds", *LATER_SETTINGS, *own_steps(table)]
+    later = ["engine_sha256", "oblivious", "rounds", *LATER_SETTINGS, "ecalls", *own_steps(table)]
     table = table.reindex(columns=[*(each for each in table.columns if each not in later), *later])
     return table.fillna(dict.fromkeys(own_steps(table), 0.0))

@@ -116,6 +116,29 @@ static void a_fleet_goes_on_from_its_sealed_state(void) {
   for (uint32_t i = 0; i < kServers; i++) free(fleet.states[i]);
 }
 
+static void each_slice_has_its_own_status(void) {
+  Fleet fleet = {0};
+  start(&fleet);
+  teems_enclave* const enclave = fleet.enclaves[0];
+  memset(buffer, 0xff, sizeof buffer);
+  OK(teems_enclave_connect(enclave, kServers));
+  OK(teems_enclave_connect(enclave, kServers + 1));
+  teems_slice slices[] = {{.link = kServers, .bytes = 99},
+                          {.link = kServers + 1, .bytes = 3, .moved = 7},
+                          {.link = 1, .bytes = 99},
+                          {.link = kServers + 1, .offset = 1, .bytes = sizeof buffer}};
+  OK(teems_enclave_feed_many(enclave, slices, 4, buffer, sizeof buffer));
+  CHECK(teems_loss_of(slices[0].status) == TEEMS_LOST_LINK);
+  CHECK(slices[1].status == TEEMS_OK && slices[1].moved == 0);
+  CHECK(slices[2].status == TEEMS_BAD_ARGUMENT && slices[3].status == TEEMS_BAD_ARGUMENT);
+  OK(teems_enclave_drain_many(enclave, slices, 4, buffer, sizeof buffer));
+  CHECK(slices[0].status == TEEMS_LINK_CLOSED && slices[1].status == TEEMS_OK);
+  OK(teems_enclave_feed_many(enclave, NULL, 0, NULL, 0));
+  FAILS(teems_enclave_drain_many(enclave, NULL, 1, buffer, 8), TEEMS_BAD_ARGUMENT, "slices must");
+  CHECK(progress_of(enclave).stage == TEEMS_STAGE_INGEST);
+  stop(&fleet);
+}
+
 static void a_status_says_what_is_lost(void) {
   Fleet fleet = {0};
   start(&fleet);
@@ -217,6 +240,7 @@ int main(int count, char** arguments) {
   the_plan_follows_the_parameters();
   structs_of_a_newer_header_work_until_a_new_setting_is_used();
   bad_arguments_get_a_status_and_a_reason();
+  each_slice_has_its_own_status();
   a_status_says_what_is_lost();
   a_fleet_goes_on_from_its_sealed_state();
   puts("passed");

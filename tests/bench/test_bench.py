@@ -27,6 +27,16 @@ def test_a_small_run_reports_every_main_line_without_verdicts():
     assert "id channel's CPU at M=4: ingest" in describe(report)
 
 
+def test_clients_on_their_own_sockets_cost_fewer_ecalls_than_one_each():
+    flags = ["--only", "sockets", "--log-rows", "16", "--repeats", "1", "--json"]
+    report = json.loads(CliRunner().invoke(main, ["bench", *flags]).stdout)
+    cpu, ecalls = report["results"]
+    assert cpu["value"] > 0 < cpu["against"]
+    assert ecalls["against"] == pytest.approx(4096)
+    assert 0 < ecalls["ratio"] < 1
+    assert " 4096 " in describe(report)
+
+
 def compactions(monkeypatch, sorts, plain, one_more):
     """The two lines about compaction, from scripted times: S, plain, S, one more, S, plain, …"""
     times = {"S": iter(sorts), 0: iter(plain), 1: iter(one_more)}

@@ -24,7 +24,7 @@ struct Ends {
 
   std::optional<HandshakeMessage> start() {
     CountingRandom random(3);
-    return initiator.start(*suite, random, counting(5, 32), mutual ? &caller : nullptr,
+    return initiator.start(*suite, random, counting<Digest>(5), mutual ? &caller : nullptr,
                            expected_server);
   }
 
@@ -44,7 +44,7 @@ struct Ends {
   Identity server = identity(2);
   Key expected_caller = caller.public_key;
   Key expected_server = server.public_key;
-  std::vector<uint8_t> server_prologue = counting(5, 32);
+  Digest server_prologue = counting<Digest>(5);
   Initiator initiator{};
   HandshakeMessage reply{};
 };
@@ -117,7 +117,7 @@ TEST_P(Noise, RefusesAnotherPrologueOrPeer) {
     return ends.answer(ends.start().value()).has_value();
   };
   EXPECT_TRUE(accepted_after([](Ends&) {}));
-  EXPECT_FALSE(accepted_after([](Ends& ends) { ends.server_prologue.pop_back(); }));
+  EXPECT_FALSE(accepted_after([](Ends& ends) { ends.server_prologue.back() ^= 1U; }));
   EXPECT_FALSE(accepted_after([](Ends& ends) { ends.server = ends.identity(9); }));
   EXPECT_FALSE(accepted_after([](Ends& ends) { ends.caller.secret = counting<Key>(9); }));
 }

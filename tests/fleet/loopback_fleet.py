@@ -1,6 +1,7 @@
 """Servers on the test's own event loop, and a minimal client of them."""
 
 import asyncio
+import functools
 import hashlib
 import socket
 import struct
@@ -25,6 +26,10 @@ from pyteems._host.server import Server
 from pyteems._host.sockets import listen
 
 DOOR_KEY = bytes(range(32))
+
+
+def on_a_loop(test):
+    return functools.wraps(test)(lambda **arguments: asyncio.run(test(**arguments)))
 
 
 def frame(kind, payload, server=0):
@@ -62,7 +67,7 @@ class LoopbackFleet:
 
     async def epoch(self):
         async def run(server):
-            server.enclave.close_batch()
+            server.close_batch()
             await server.advance()
             server.release()
             await server.wait_until(server.released)

@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import functools
 import random
 import socket
 import struct
@@ -10,7 +9,7 @@ import tracemalloc
 from contextlib import suppress
 
 import pytest
-from loopback_fleet import eventually, frame, loopback_fleet
+from loopback_fleet import eventually, frame, loopback_fleet, on_a_loop
 
 from pyteems._formats.params import Params, plan_of
 from pyteems._formats.wire import FRAME, Kind
@@ -21,10 +20,6 @@ SO_ATTACH_FILTER = 26
 PARAMS = Params(clients=8, servers=2)
 PATIENT = Limits(join_seconds=1000, sending_seconds=1000)
 LARGE_MAILBOXES = Params(clients=4, servers=1, msg_size=16384, id_in=8)
-
-
-def on_a_loop(test):
-    return functools.wraps(test)(lambda **arguments: asyncio.run(test(**arguments)))
 
 
 async def assert_dropped(reader):

@@ -14,10 +14,11 @@ class Host {
   }
 
   void move() {
-    constexpr std::array kMoves{&Host::epoch,  &Host::step,    &Host::join,    &Host::upload,
-                                &Host::upload, &Host::restart, &Host::reopen,  &Host::feed,
-                                &Host::drain,  &Host::carry,   &Host::reset,   &Host::seal,
-                                &Host::pin,    &Host::advance, &Host::inquire, &Host::fold};
+    constexpr std::array kMoves{&Host::epoch,     &Host::step,      &Host::join,    &Host::upload,
+                                &Host::upload,    &Host::restart,   &Host::reopen,  &Host::feed,
+                                &Host::drain,     &Host::carry,     &Host::reset,   &Host::seal,
+                                &Host::pin,       &Host::advance,   &Host::inquire, &Host::fold,
+                                &Host::feed_many, &Host::drain_many};
     (this->*kMoves[input_.below(kMoves.size())])();
   }
 
@@ -124,6 +125,7 @@ class Host {
         session.seal_bundle(bundle.plain, epoch, input_.below(session.credentials.size()));
     world_.rules.record_nonces = true;
     session.send(damaged(frame));
+    if (input_.below(4) == 3) any_pocket() = frame;
   }
 
   void feed() {
@@ -139,6 +141,54 @@ class Host {
     Node& node = any_node();
     node.enclave.drain(any_link(), out, written);
     keep(std::move(out), written);
+  }
+
+  // One link may come several times, and slices may overlap or lie anywhere.
+  void damage_slices(Batch& batch) {
+    if (input_.below(4) != 3) return;
+    Buffer bytes;
+    append(bytes, array_bytes(std::span(batch.slices)));
+    input_.damage(bytes);
+    batch.slices.resize(bytes.size() / sizeof(Slice));
+    for (size_t i = 0; i < batch.slices.size(); i++) {
+      batch.slices[i] = load<Slice>(&bytes[i * sizeof(Slice)]);
+    }
+  }
+
+  void feed_many() {
+    Node& node = any_node();
+    forget(node);
+    Batch batch;
+    for (size_t count = input_.below(6); count > 0; count--) {
+      const uint32_t link = any_link();
+      if (input_.below(2) == 0) {
+        batch.add(link, damaged(any_pocket()));
+        continue;
+      }
+      if (link >= params_.servers) node.enclave.reset_link(link, true);
+      Buffer frames = opening_for(node, fleet_->keys);
+      if (input_.below(2) == 1) append(frames, any_pocket());
+      batch.add(link, damaged(frames));
+    }
+    damage_slices(batch);
+    if (batch.feed(node) != Status::ok) return;
+    for (const Slice& slice : batch.slices) {
+      require(slice.moved <= slice.size, "the enclave consumed more than a slice");
+    }
+  }
+
+  void drain_many() {
+    Batch batch;
+    for (size_t count = input_.below(6); count > 0; count--) {
+      const uint32_t link = any_link();
+      batch.add(link, room());
+    }
+    batch.buffer.shrink_to_fit();
+    damage_slices(batch);
+    if (batch.drain(any_node()) != Status::ok) return;
+    for (const Slice& slice : batch.slices) {
+      require(slice.moved <= slice.size, "the enclave claims to have written past a slice");
+    }
   }
 
   void carry() {

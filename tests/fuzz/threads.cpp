@@ -63,6 +63,40 @@ void run_on_workers(const Params& params) {
   calls.helper_threads.reset();
 }
 
+// Every link comes twice in each call, which must not put two threads on one client.
+void serve_single_clients() {
+  World world(1, kThreadRules);
+  WaitingHelperCalls calls;
+  Fleet fleet(world, {.clients = 700, .servers = 1, .threads = 3, .msg_size = 256}, {}, &calls);
+  Node& node = fleet.node(0);
+  calls.helper_threads = std::make_unique<platform::HelperThreads>(3, [&] { node.enclave.help(); });
+  require(fleet.start() == Status::ok, "an honest start failed");
+  std::vector<Session> sessions;
+  Batch inputs;
+  Batch rooms;
+  for (uint32_t id = 0; id < node.plan.params.clients; id++) {
+    Session& session = sessions.emplace_back(node, fleet.keys);
+    require(session.enrol(kAnyId) == Answer::accepted, "an honest enrolment failed");
+    inputs.add(session.link, session.seal_bundle(Bundle(node.plan).plain, 1));
+    rooms.add(session.link, Buffer(mailbox_stream_bytes(node.plan, 1)));
+    inputs.slices.push_back(inputs.slices.back());
+    rooms.slices.push_back(rooms.slices.back());
+  }
+  for (size_t i = 0; i < 100; i++) {
+    node.enclave.reset_link(node.next_link, true);
+    inputs.add(node.next_link++, opening_for(node, fleet.keys));
+  }
+  require(inputs.feed(node) == Status::ok && node.progress().bundles == sessions.size(),
+          "a bundle is missing");
+  require(!node.drain(node.next_link - 1).empty(), "a handshake was not answered");
+  require(fleet.run_to(Stage::release) == Status::ok && rooms.drain(node) == Status::ok,
+          "an honest epoch failed");
+  for (size_t i = 0; i < sessions.size(); i++) {
+    require(sessions[i].open_mailboxes(rooms.moved(2 * i)).size() == 1, "a mailbox is missing");
+  }
+  calls.helper_threads.reset();
+}
+
 void call_from_many_threads() {
   constexpr uint64_t kEpochs = 20;
   World world(1, kThreadRules);
@@ -90,6 +124,8 @@ void call_from_many_threads() {
       node.enclave.feed(session.link, uploads[std::min(seen.epoch, kEpochs)], size);
       node.enclave.seal(static_cast<Sealable>(prng.below(3)), cursor, {}, out, size);
       node.enclave.drain(session.link, out, size);
+      Slice slice{0, out.size(), session.link, Status::ok, 0};
+      node.enclave.drain_many(writable_bytes_of(slice), out);
       node.enclave.reset_link(session.link + 1, prng.one_in(2));
       prng.one_in(4) ? node.enclave.close_batch() : node.enclave.work();
       node.enclave.help();
@@ -113,6 +149,7 @@ int main(int argc, char** /*argv*/) {
                                     .msg_size = 64,
                                     .engine = engine.number});
   }
+  teems::hostile::serve_single_clients();
   teems::hostile::call_from_many_threads();
   std::puts("threads: done");
 }

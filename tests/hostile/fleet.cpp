@@ -27,6 +27,22 @@ void keep_first(Status& first, Status next) {
   if (first == Status::ok) first = next;
 }
 
+std::optional<crypto::HandshakeMessage> start_handshake(crypto::Initiator& initiator, Node& node,
+                                                        ConstBytes keys) {
+  crypto::Suite& suite = *node.world.suite;
+  return initiator.start(suite, node.world.prng, manifest_hash(suite, node.plan.params, keys),
+                         nullptr, load<crypto::Key>(&keys[node.index * sizeof(crypto::Key)]));
+}
+
+template <class Call, class Buffer>
+Status as_slice(Enclave& enclave, Call call, uint32_t link, Buffer buffer, size_t& moved) {
+  Slice slice{0, buffer.size(), link, Status::ok, 0};
+  Status status = (enclave.*call)(writable_bytes_of(slice), buffer);
+  keep_first(status, slice.status);
+  moved = slice.moved;
+  return status;
+}
+
 }  // namespace
 
 Node::Node(World& world, const Params& params, uint32_t index, ConstBytes state,
@@ -53,14 +69,20 @@ Buffer Node::public_key() {
 
 Buffer Node::drain(uint32_t link) {
   return gather(4 * plan.max_frame_bytes, [&](Bytes out, size_t& written) {
-    return enclave.drain(link, out, written) == Status::ok && written > 0;
+    const Status status = takes_slice(link)
+                              ? as_slice(enclave, &Enclave::drain_many, link, out, written)
+                              : enclave.drain(link, out, written);
+    return status == Status::ok && written > 0;
   });
 }
 
 Status Node::feed(uint32_t link, Buffer& bytes) {
   size_t consumed = 0;
   // A copy of the exact size, so that a sanitizer sees any read past its end.
-  const Status status = enclave.feed(link, Buffer(bytes), consumed);
+  const Buffer in(bytes);
+  const Status status = takes_slice(link)
+                            ? as_slice(enclave, &Enclave::feed_many, link, ConstBytes(in), consumed)
+                            : enclave.feed(link, in, consumed);
   require(consumed <= bytes.size(), "the enclave consumed more than it was fed");
   bytes.erase(bytes.begin(), bytes.begin() + static_cast<ptrdiff_t>(consumed));
   return status;
@@ -142,9 +164,7 @@ Status Fleet::run_to(Stage stage) {
 Session::Session(Node& node, ConstBytes keys) : node(&node), link(node.next_link++) {
   crypto::Suite& suite = *node.world.suite;
   crypto::Initiator initiator{};
-  const auto first =
-      initiator.start(suite, node.world.prng, manifest_hash(suite, node.plan.params, keys), nullptr,
-                      load<crypto::Key>(&keys[node.index * sizeof(crypto::Key)]));
+  const auto first = start_handshake(initiator, node, keys);
   if (!first) return;
   node.enclave.reset_link(link, true);
   send(frame_of(Kind::handshake, *first));
@@ -232,6 +252,12 @@ std::vector<Session> enrol_everyone(Fleet& fleet) {
         "an honest enrolment failed");
   }
   return sessions;
+}
+
+Buffer opening_for(Node& node, ConstBytes keys) {
+  crypto::Initiator initiator{};
+  return frame_of(Kind::handshake,
+                  start_handshake(initiator, node, keys).value_or(crypto::HandshakeMessage{}));
 }
 
 Bundle& Bundle::grant(uint32_t holder, uint64_t tag, uint64_t slot, uint64_t phase,

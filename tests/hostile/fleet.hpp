@@ -36,6 +36,7 @@ class Node {
   Progress progress();
   Stage stage() { return progress().stage; }
   Buffer public_key();
+  // On clients' links, every third call of these two goes through the ECALL for many links.
   Buffer drain(uint32_t link);
   // Takes from `bytes` what the enclave consumes.
   Status feed(uint32_t link, Buffer& bytes);
@@ -49,6 +50,11 @@ class Node {
   Enclave enclave{platform};
   Status opened;
   uint32_t next_link;
+
+ private:
+  bool takes_slice(uint32_t link) { return link >= plan.params.servers && ++calls_ % 3 == 0; }
+
+  size_t calls_ = 0;
 };
 
 class Fleet {
@@ -115,6 +121,29 @@ class Session {
 
 // One link to each home server, on which all its clients are enrolled.
 std::vector<Session> enrol_everyone(Fleet& fleet);
+
+// The slices and the buffer of one call on many links.
+struct Batch {
+  void add(uint32_t link, ConstBytes bytes) {
+    slices.push_back({buffer.size(), bytes.size(), link, Status::ok, 0});
+    buffer.insert(buffer.end(), bytes.begin(), bytes.end());
+  }
+  Status feed(Node& node) {
+    return node.enclave.feed_many(array_bytes(std::span(slices)), Buffer(buffer));
+  }
+  Status drain(Node& node) {
+    return node.enclave.drain_many(array_bytes(std::span(slices)), buffer);
+  }
+  [[nodiscard]] ConstBytes moved(size_t slice) const {
+    return ConstBytes(buffer).subspan(slices[slice].offset, slices[slice].moved);
+  }
+
+  std::vector<Slice> slices;
+  Buffer buffer;
+};
+
+// The frame with which a client opens a link.
+Buffer opening_for(Node& node, ConstBytes keys);
 
 // A plain bundle, which starts as padding.
 class Bundle {

@@ -65,6 +65,12 @@ def test_every_engine_of_the_build_delivers(engine):
     assert (figures["backend"], figures["engine"]) == (SIM, engine.name)
 
 
+def test_clients_on_their_own_sockets_are_served_on_two_threads():
+    command = ["run", "--clients", "600", "--servers", "2", "--threads", "2", "--epochs", "2"]
+    result = CliRunner().invoke(main, [*command, "--sockets", "per-client", "--backend", SIM])
+    assert result.exit_code == 0, result.output
+
+
 def test_no_hardware_enclave_contains_the_relay():
     for backend, expected in ((SIM, True), ("sgx", False)):
         for size in built_classes(backend):

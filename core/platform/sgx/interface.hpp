@@ -6,8 +6,8 @@
 
 namespace teems::sgx {
 
-// What teems_interface returns. Version 1 lacks that call.
-inline constexpr uint32_t kInterfaceVersion = 2;
+// What teems_interface returns. Version 1 lacks that call, and 2 lacks the calls on many links.
+inline constexpr uint32_t kInterfaceVersion = 3;
 
 template <class Enum>
 constexpr bool are_numbered_in_order(std::initializer_list<Enum> values) {
@@ -28,6 +28,8 @@ static_assert(are_numbered_in_order({Stage::unopened, Stage::unpinned, Stage::li
                                      Stage::aborted}));
 static_assert(are_numbered_in_order({Sealable::state, Sealable::parcels, Sealable::fold}));
 static_assert(Stage::hello == Stage{16} && Stage::commit == Stage{26});
+
+static_assert(sizeof(Slice) == 32);
 
 struct ConfigV1 {
   std::array<uint32_t, 17> numbers;

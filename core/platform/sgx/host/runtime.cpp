@@ -91,7 +91,28 @@ class SgxBackend final : public platform::Backend, private Ecalls {
     return static_cast<Status>(result);
   }
 
+  // For an enclave that has no calls on many links.
+  template <class Call, class Buffer>
+  Status one_by_one(Call call, Bytes slices, Buffer buffer) {
+    if (slices.size() % sizeof(Slice) != 0) return Status::bad_argument;
+    for (size_t at = 0; at < slices.size(); at += sizeof(Slice)) {
+      auto slice = load<Slice>(&slices[at]);
+      slice.status = Status::bad_argument;
+      slice.moved = 0;
+      if (slice.link >= servers_ && slice.lies_within(buffer.size())) {
+        slice.status =
+            (this->*call)(slice.link, buffer.subspan(slice.offset, slice.size), slice.moved);
+      }
+      for (const Status of_all : {Status::busy, Status::out_of_order, Status::aborted}) {
+        if (slice.status == of_all) return of_all;
+      }
+      store(&slices[at], slice);
+    }
+    return Status::ok;
+  }
+
   Status open(const Config& config, ConstBytes state) override {
+    servers_ = config.params.servers;
     const ConfigV1 old = to_v1(config);
     const ConstBytes bytes = interface_ == 1 ? bytes_of(old) : bytes_of(config);
     return enter(teems_open, bytes.data(), bytes.size(), state.data(), state.size());
@@ -108,6 +129,14 @@ class SgxBackend final : public platform::Backend, private Ecalls {
   }
   Status drain(uint32_t link, Bytes out, size_t& written) override {
     return enter(teems_drain, link, out.data(), out.size(), &written);
+  }
+  Status feed_many(Bytes slices, ConstBytes in) override {
+    if (interface_ < 3) return one_by_one(&SgxBackend::feed, slices, in);
+    return enter(teems_feed_many, slices.data(), slices.size(), in.data(), in.size());
+  }
+  Status drain_many(Bytes slices, Bytes out) override {
+    if (interface_ < 3) return one_by_one(&SgxBackend::drain, slices, out);
+    return enter(teems_drain_many, slices.data(), slices.size(), out.data(), out.size());
   }
   Status close_batch() override { return enter(teems_close_batch); }
   Status work() override { return enter(teems_work); }
@@ -130,6 +159,7 @@ class SgxBackend final : public platform::Backend, private Ecalls {
 
   Loaded enclave_;
   uint32_t interface_;
+  uint32_t servers_ = 0;
   platform::HelperThreads helper_threads_;
 };
 

@@ -65,6 +65,19 @@ uint32_t teems_drain(uint32_t link, uint8_t* into, size_t room, size_t* written)
   });
 }
 
+uint32_t teems_feed_many(uint8_t* slices, size_t slices_size, const uint8_t* data,
+                         size_t data_size) {
+  return enter_if(is_outside(slices, slices_size) && is_outside(data, data_size), [&] {
+    return enclave.feed_many({slices, slices_size}, {data, data_size});
+  });
+}
+
+uint32_t teems_drain_many(uint8_t* slices, size_t slices_size, uint8_t* into, size_t room) {
+  return enter_if(is_outside(slices, slices_size) && is_outside(into, room), [&] {
+    return enclave.drain_many({slices, slices_size}, {into, room});
+  });
+}
+
 uint32_t teems_close_batch() { return static_cast<uint32_t>(enclave.close_batch()); }
 
 uint32_t teems_work() { return static_cast<uint32_t>(enclave.work()); }
