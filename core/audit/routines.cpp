@@ -95,6 +95,18 @@ void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
   }
 }
 
+void pick_a_row(Workspace& workspace) {
+  constexpr size_t kWidth = 2 * kPickedBytes;
+  std::array<uint32_t, 3> masks;
+  std::array<uint8_t, 3 * kWidth> rows;
+  std::array<uint8_t, kWidth> picked;
+  workspace.secrets.random.fill(writable_bytes_of(masks));
+  workspace.secrets.random.fill(rows);
+  const Stepping stepping;
+  kernels_for(workspace.machine.simd)
+      .pick_row(rows.data(), masks.size(), kWidth, masks.data(), picked.data());
+}
+
 void sort_after_shuffle(Workspace& workspace, std::span<uint32_t> order) {
   shuffle(workspace.machine, {array_bytes(std::span(workspace.keys)).data(), order.size(), 8},
           workspace.secrets.random);
@@ -129,6 +141,7 @@ void run_routines(Paths paths, size_t count, size_t width, size_t threads) {
 
   for (uint8_t& mark : marks) mark &= 1U;
   scan_every_way(workspace, low, marks);
+  pick_a_row(workspace);
   move_by_secret(workspace, [&] { compact(machine, workspace.rows, marks); });
   for (size_t i = 0; i < count; i++)
     workspace.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;

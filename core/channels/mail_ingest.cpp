@@ -19,7 +19,7 @@ class Mail::Batch {
   void ingest() const {
     const std::span<const uint32_t> included = bundles_.included;
     const size_t room = mail_.mac_blocks_.size() / params_.threads;
-    TokenMacs macs(mail_.home_, included.size() * client_macs_,
+    TokenMacs macs(mail_.home_, context_.machine.simd, included.size() * client_macs_,
                    mail_.mac_blocks_.subspan(bundles_.thread * room, room));
     for (size_t i = 0; i < included.size(); i++) read_tokens(included[i], macs, i * client_macs_);
     macs.compute(bundles_.suite);
@@ -58,14 +58,15 @@ class Mail::Batch {
     const size_t local = bundles_.first_local + offset;
     const Party client{context_.id_of(local), mail_.home_.tag(local)};
     for (size_t slot = 0; slot < params_.token_out; slot++) {
-      macs.set(first_mac + slot, token(offset, slot), client, envelope(offset, slot).receiver);
+      macs.set_spent(first_mac + slot, token(offset, slot), client,
+                     envelope(offset, slot).receiver);
     }
     if (params_.token_in == 0) return;
     const GrantRequest request = request_in(load<Control>(bundle(offset)));
     const Decision decision =
         decide_grant(params_, context_.epoch, request,
                      mail_.grants_.subspan(local * plan_.client_grants, plan_.client_grants));
-    macs.set(first_mac + params_.token_out, decision.token, request.holder, client);
+    macs.set_granted(first_mac + params_.token_out, decision.token, request.holder, client);
     // Until its MAC is known, that field holds the mask that will blank it for a refusal.
     const SecretWord mask = decision.granted.mask();
     mail_.home_.notice(local).granted = {

@@ -21,15 +21,21 @@ inline constexpr size_t kMacBlocks = 4;
 class TokenMacs {
  public:
   // `blocks` has kMacBlocks for each.
-  TokenMacs(const Home& home, size_t count, std::span<MacBlock> blocks)
-      : home_(&home), count_(count), blocks_(blocks) {}
+  TokenMacs(const Home& home, oblivious::Simd simd, size_t count, std::span<MacBlock> blocks)
+      : home_(&home), simd_(simd), count_(count), blocks_(blocks) {}
 
-  void set(size_t number, const Token& token, Party sender, Party receiver);
+  void set_spent(size_t number, const Token& token, Party sender, Party receiver);
+  // For one of this epoch, whose incarnation needs no search.
+  void set_granted(size_t number, const Token& token, Party sender, Party receiver);
   void compute(crypto::Suite& suite);
   [[nodiscard]] const MacBlock& mac(size_t number) const { return blocks_[number]; }
 
  private:
+  void set(size_t number, const Token& token, Party sender, Party receiver,
+           const MacBlock& incarnation);
+
   const Home* home_;
+  oblivious::Simd simd_;
   size_t count_;
   std::span<MacBlock> blocks_;  // Every token's first block, then every token's second, and so on.
 };

@@ -74,6 +74,9 @@ struct PanelKernels {
   void (*unmake)(const PanelJob& job, Tile tile);
 };
 
+// A picked row is a multiple of this, which fills most of the narrowest vector registers.
+inline constexpr size_t kPickedBytes = 192;
+
 struct Kernels {
   void (*step_keys)(const KeyJob& job, const Step& step, Tile tile);
   // The step's layers must be the lowest of its digit.
@@ -81,6 +84,9 @@ struct Kernels {
   // Moves a tile of consecutive rows to their skewed places, or back.
   void (*skew_rows)(const RowJob& job, Tile tile);
   void (*exchange)(uint8_t* a, uint8_t* b, size_t bytes);
+  // ORs together the rows under their masks.
+  void (*pick_row)(const uint8_t* rows, size_t count, size_t width, const uint32_t* masks,
+                   uint8_t* out);
   const PanelKernels* panels;  // Null without vectors of eight lanes.
 };
 

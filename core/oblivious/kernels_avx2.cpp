@@ -157,8 +157,8 @@ class Lanes32 {
 
 }  // namespace
 
-const Kernels kAvx2Kernels = {step_keys<Avx2>, step_rows<Slices32>, skew_rows<Slices32>,
-                              exchange<Slices32>, &kPanelKernels<Lanes32>};
+const Kernels kAvx2Kernels = {step_keys<Avx2>,    step_rows<Slices32>, skew_rows<Slices32>,
+                              exchange<Slices32>, pick_row<32>,        &kPanelKernels<Lanes32>};
 
 }  // namespace teems::oblivious
 #endif

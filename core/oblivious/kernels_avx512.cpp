@@ -175,8 +175,8 @@ class Lanes64 {
 
 }  // namespace
 
-const Kernels kAvx512Kernels = {step_keys<Avx512>, step_rows<Slices64>, skew_rows<Slices64>,
-                                exchange<Slices64>, &kPanelKernels<Lanes64>};
+const Kernels kAvx512Kernels = {step_keys<Avx512>,  step_rows<Slices64>, skew_rows<Slices64>,
+                                exchange<Slices64>, pick_row<64>,        &kPanelKernels<Lanes64>};
 
 }  // namespace teems::oblivious
 #endif

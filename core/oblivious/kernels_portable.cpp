@@ -49,6 +49,6 @@ struct PortableKeys {
 }  // namespace
 
 const Kernels kPortableKernels = {step_keys<PortableKeys>, step_rows<Slices16>, skew_rows<Slices16>,
-                                  exchange<Slices16>, nullptr};
+                                  exchange<Slices16>,      pick_row<16>,        nullptr};
 
 }  // namespace teems::oblivious

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pyteems import _core
 from pyteems._bench.cases import BareSockets, Case, Epochs, PlainCopy, Primitive, Yardstick
+from pyteems._bench.restarts import Restarts
 
 
 class Figure(NamedTuple):
@@ -73,11 +74,13 @@ def further_targets() -> list[Target]:
     ]
     for base in (TOKEN, ID):
         targets += [replace(each, label=f"{base.channel}: {each.label}") for each in _scaling(base)]
+    aged = Restarts()
     own = replace(TOKEN, scale=1 / 16, sockets="per-client")
     return [
         *targets,
         Target("sockets: cpu / bare epoll", _cpu(own), 1.5, Figure(BareSockets(own), "cpu")),
         Target("sockets: ECALLs / clients", Figure(own, "ecalls"), 0.02, PerClient(own)),
+        Target("ingest, 1024 restarts / none", Figure(aged, "aged"), 1.2, Figure(aged, "fresh")),
     ]
 
 

@@ -37,6 +37,12 @@ def test_clients_on_their_own_sockets_cost_fewer_ecalls_than_one_each():
     assert " 4096 " in describe(report)
 
 
+def test_an_old_fleet_is_timed_against_a_fresh_one():
+    flags = ["--only", "restarts", "--log-rows", "14", "--repeats", "1", "--json"]
+    (result,) = json.loads(CliRunner().invoke(main, ["bench", *flags]).stdout)["results"]
+    assert 0 < result["value"] != result["against"] > 0
+
+
 def compactions(monkeypatch, sorts, plain, one_more):
     """The two lines about compaction, from scripted times: S, plain, S, one more, S, plain, …"""
     times = {"S": iter(sorts), 0: iter(plain), 1: iter(one_more)}

@@ -1,7 +1,9 @@
 // One test for each thing that a host with old sealed states might try, under the real ciphers.
 #include <gtest/gtest.h>
 
+#include "channels/mail_tokens.hpp"
 #include "model.hpp"
+#include "platform/cpu.hpp"
 #include "swarm/manual_clients.hpp"
 
 namespace teems::hostile {
@@ -214,11 +216,41 @@ TEST_F(KeysAndRestarts, ServersDoNotStartFromStatesOfDifferentEpochsOrForks) {
 
 TEST_F(KeysAndRestarts, ATokenOutlivesARestartButNotARollback) {
   const Token token = grant_from_0_to_1();
-  restart(fleet->states);
-  EXPECT_TRUE(delivers(token));
+  for (size_t restarts = 0; restarts < 70; restarts++) {
+    restart(fleet->states);
+    EXPECT_TRUE(delivers(token));
+  }
   restart(old_states);
   epoch();
   EXPECT_FALSE(delivers(token));
+}
+
+// The obvious search, at the lengths where the quick one changes its course.
+TEST(ATokensIncarnation, IsTheLastThatBeganByItsEpoch) {
+  Prng prng(1);
+  const auto restarts = std::make_unique<RestartHistory>();
+  Memory memory{};
+  memory.restarts = restarts.get();
+  const Home home(memory);
+  uint64_t epoch = 3;
+  for (const size_t length : {1, 8, 9, 63, 64, 65, 129, 1023, 1024}) {
+    while (restarts->incarnations < length) {
+      epoch += prng.below(3);  // Some ran no epoch.
+      restarts->history[restarts->incarnations++] = {{prng.next(), prng.next()}, epoch};
+    }
+    for (uint64_t granted = 0; granted < epoch + 2; granted++) {
+      IncarnationId due{};
+      for (const Incarnation& each : std::span(restarts->history).first(length)) {
+        if (each.first_epoch <= granted) due = each.id;
+      }
+      for (auto simd = static_cast<int>(platform::chosen_simd()); simd >= 0; simd--) {
+        std::array<MacBlock, kMacBlocks> blocks;
+        TokenMacs(home, static_cast<oblivious::Simd>(simd), 1, blocks)
+            .set_spent(0, {granted | (uint64_t{5} << 48U), 0, {0, 0}}, {0, 0}, {0, 0});
+        ASSERT_EQ(load<IncarnationId>(bytes_of(blocks.back()).data()), due) << length;
+      }
+    }
+  }
 }
 
 // Six enclaves in a ring: each sees a whole fleet, and no two neighbours see the same one.
