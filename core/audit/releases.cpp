@@ -11,12 +11,12 @@
 namespace teems::audit {
 namespace {
 
-struct Tape {
+struct Recording {
   size_t filled;
   std::array<uint8_t, size_t{1} << 24U> bytes;
 };
 
-Tape* tape = nullptr;
+Recording* tape = nullptr;
 size_t position = 0;
 bool computing = false;
 
@@ -25,9 +25,9 @@ bool computing = false;
 void keep_releases() {
   if (tape != nullptr) return;
   void* shared =
-      mmap(nullptr, sizeof(Tape), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(Recording), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   require(shared != MAP_FAILED, "no memory for the released values");
-  tape = static_cast<Tape*>(shared);
+  tape = static_cast<Recording*>(shared);
 }
 
 void tell_releases() {

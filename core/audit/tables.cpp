@@ -73,7 +73,8 @@ void run_tables(Paths paths, size_t count) {
                        table.column(17, 8, ColumnType::time)};
 
   // Keys of one word, and keys that are too long for two.
-  for (const oblivious::Columns keys : {Columns(all).first(1), Columns(all)}) {
+  const oblivious::Columns columns(all);
+  for (const oblivious::Columns keys : {columns.first(1), columns}) {
     table.run([&] { sort_by(machine, keys, Ties::in_any_order, {&rows, 1}); });
     table.run([&] { sort_by(machine, keys, Ties::in_first_order, {&rows, 1}); });
     table.run([&] { merge_by(machine, keys, count / 3, rows); });
