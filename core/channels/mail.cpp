@@ -36,13 +36,14 @@ Mail::Mail(Schedule& epoch, const Home& home, FieldBytes start)
   const bool admits = plan_.params.id_out > 0 && plan_.params.id_in > 0;
   epoch.step(admits ? "admit" : "deal");
   epoch.compute([this](const Context& context) { pad_absent_clients(context); });
+  const Engine& engine = *find_engine(plan_.params.engine);
   if (admits) {
-    admission_.emplace(epoch, home_);
+    admission_.emplace(epoch, home_, engine.admits_by_hash);
     epoch.compute([this](const Context& context) { give_slots(context); });
   }
   epoch.number_rounds_from(kFirstEngineRound);
   epoch.step("deal");
-  buffers_ = find_engine(plan_.params.engine)->schedule(epoch);
+  buffers_ = engine.schedule(epoch);
   epoch.refuse(are_enough(plan_, buffers_)
                    ? nullptr
                    : "an engine must return plan.sent_rows outgoing rows of msg_size bytes, a "

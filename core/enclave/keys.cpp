@@ -53,6 +53,11 @@ crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
   return load<crypto::Block>(hash_joined<80>(suite, {label("P"), chain_key, name}).data());
 }
 
+crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
+                          const IncarnationId& incarnation, uint64_t epoch) {
+  return hash_joined(suite, {label("E"), fleet_key, bytes_of(incarnation), bytes_of(epoch)});
+}
+
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key) {
   return load<crypto::Block>(hash_joined(suite, {label("C"), chain_key}).data());
 }

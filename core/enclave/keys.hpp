@@ -25,6 +25,9 @@ crypto::Block seeded_session_key(crypto::Suite& suite, const crypto::Block& secr
                                  const crypto::Block& seed);
 crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
                          const ParcelHeader& header);
+// For the hash that picks the server which judges an address, afresh in each epoch.
+crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
+                          const IncarnationId& incarnation, uint64_t epoch);
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key);
 
 inline void xor_into(crypto::Block& sum, const crypto::Block& term) {

@@ -29,6 +29,7 @@ struct Engine {
   bool oblivious = true;
   uint32_t number = kUnnumbered;  // In Params. Derived from the name or the hash, if not given.
   const char* sha256 = "";        // Of its source, if that is from outside this tree.
+  bool admits_by_hash = false;    // Two rounds for the ID channel in place of seven, with padding.
 };
 
 struct SourceFile {

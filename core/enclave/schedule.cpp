@@ -55,9 +55,9 @@ std::span<SecretWord> Schedule::take_words(size_t count) {
   return {take<SecretWord>(note_rows(count)).data(), count};
 }
 
-oblivious::Tape Schedule::take_tape(size_t count, size_t run) {
-  const size_t bytes = note_rows(count) == 0 ? 0 : oblivious::tape_bytes(count, run);
-  return {take<uint8_t>(bytes), count, run};
+oblivious::Tape Schedule::take_tape(size_t count, size_t run, oblivious::Tape::Kind kind) {
+  const size_t bytes = note_rows(count) == 0 ? 0 : oblivious::tape_bytes(count, run, kind);
+  return {take<uint8_t>(bytes), count, run, kind};
 }
 
 void Schedule::step(std::string name) {

@@ -6,9 +6,11 @@
 // that lists them, and must capture by value.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "crypto/crypto.hpp"
 #include "enclave/arena.hpp"
 #include "enclave/transfer.hpp"
 
@@ -27,6 +29,7 @@ struct Context {
   const oblivious::Machine& machine;
   oblivious::Random& random;
   bool& aborted;  // Set it when a bound is exceeded: no mail is released, and the enclave stops.
+  std::span<const std::unique_ptr<crypto::Suite>> suites{};  // One for each thread.
 
   [[nodiscard]] size_t home_clients() const { return clients_on(plan.params, server); }
   [[nodiscard]] uint64_t id_of(size_t local) const { return local * plan.params.servers + server; }
@@ -71,7 +74,8 @@ class Schedule {
   Rows take_rows(size_t count, size_t width);
   std::span<SecretWord> take_words(size_t count);
   // For merging `count` keys from runs of `run`; a sort has runs of 1.
-  oblivious::Tape take_tape(size_t count, size_t run = 1);
+  oblivious::Tape take_tape(size_t count, size_t run = 1,
+                            oblivious::Tape::Kind kind = oblivious::Tape::Kind::merge);
 
   // What follows is measured under this name, which becomes the column step_<name>.
   void step(std::string name);

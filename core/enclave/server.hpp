@@ -26,7 +26,9 @@ struct Server {
   [[nodiscard]] uint32_t id_of(size_t local) const {
     return static_cast<uint32_t>(local * params.servers + index);
   }
-  [[nodiscard]] Context context() { return {plan, index, epoch(), machine, random(), gave_up}; }
+  [[nodiscard]] Context context() {
+    return {plan, index, epoch(), machine, random(), gave_up, suites};
+  }
 
   Platform& platform;
   EnclaveWorkers& workers;

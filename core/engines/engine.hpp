@@ -6,6 +6,7 @@
 #pragma once
 
 #include "enclave/fleet_sort.hpp"
+#include "enclave/random_buckets.hpp"
 #include "enclave/registry.hpp"
 #include "engines/row.hpp"
 

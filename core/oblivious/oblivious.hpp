@@ -44,14 +44,18 @@ struct Keys {
   std::span<SecretWord> low{};
 };
 
-// The secret switch settings of one sort or merge, and the shape of its network.
+// The secret switch settings of one sort, merge or split, and the shape of its network.
 struct Tape {
+  // A loose split leaves some runs backwards, which saves a pass.
+  enum class Kind : uint8_t { merge, stable_split, loose_split };
+
   Bytes switches;
   size_t count = 0;
   size_t run = 0;
+  Kind kind = Kind::merge;
 };
 // Enough to merge `count` keys from runs of `run`; a sort has runs of 1.
-size_t tape_bytes(size_t count, size_t run);
+size_t tape_bytes(size_t count, size_t run, Tape::Kind kind = Tape::Kind::merge);
 
 // Sorts the keys in ascending order and records how.
 void sort(const Machine& machine, Keys keys, Tape& tape);
@@ -63,11 +67,18 @@ void replay(const Machine& machine, const Tape& tape, Rows rows);
 void rewind(const Machine& machine, const Tape& tape, Bytes values);
 // The same for whole rows: undoes `replay`.
 void rewind(const Machine& machine, const Tape& tape, Rows rows);
+// Both again, for one word in place of each row.
+void replay(const Machine& machine, const Tape& tape, std::span<SecretWord> words);
+void rewind(const Machine& machine, const Tape& tape, std::span<SecretWord> words);
+
+inline constexpr uint64_t kNowhere = ~uint64_t{0};
+// A merge in reverse. Sets a split's tape so that `rewind` takes item i into the run runs[i], or
+// wherever there is room if that is kNowhere. Returns whether all fit. Overwrites `runs`.
+SecretBit split(const Machine& machine, std::span<SecretWord> runs, const Tape& tape);
 
 // Moves the rows whose `keep` byte is not zero to the front, in order. Returns how many.
 SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep);
 
-inline constexpr uint64_t kNowhere = ~uint64_t{0};
 // Moves row i to positions[i]. There is one position for each row: a strictly increasing prefix
 // of secret length, then kNowhere. The other rows fill the gaps. Overwrites `positions`.
 void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions);

@@ -13,11 +13,7 @@ using Node = MergeTree::Node;
 using Order = MergeTree::Order;
 
 // Merges of shorter runs would not fill the kernels' vectors, so a full sort is faster.
-bool sorts_afresh(size_t run) { return run < 64; }
-
-SwitchWord* switches_of(const Tape& tape) {
-  return reinterpret_cast<SwitchWord*>(tape.switches.data());
-}
+bool sorts_afresh(const Tape& tape) { return tape.kind == Tape::Kind::merge && tape.run < 64; }
 
 void complement(const Machine& machine, std::span<SecretWord> words) {
   spread(*machine.workers, words.size(), 4 * kLightGrain, [&](size_t begin, size_t end) {
@@ -59,37 +55,36 @@ void merge_node(const Machine& machine, const Node& node, Keys all, SwitchWord* 
   move_keys(machine, Network::butterfly(node.count), Rule::order, keys, switches + node.first_word);
 }
 
-void rewind_words(const Machine& machine, const Tape& tape, std::span<SecretWord> words) {
-  if (sorts_afresh(tape.run)) {
-    return move_keys(machine, Network::sorter(tape.count).reversed(), Rule::follow, {words},
-                     switches_of(tape));
-  }
-  const auto undo = [&](const Machine& part, const Node& node) {
-    const auto own = words.subspan(node.begin, node.count);
-    if (node.left_count != 0) {
-      move_keys(part, Network::butterfly(node.count).reversed(), Rule::follow, {own},
-                switches_of(tape) + node.first_word);
-    } else if (node.descending) {
-      reverse(part, own);
-    }
-  };
-  MergeTree(tape.count, tape.run).walk(machine, Order::root_first, undo);
+void move(const Machine& machine, const Network& network, SwitchWord* switches, Rows rows) {
+  move_rows(machine, network, switches, rows);
+}
+void move(const Machine& machine, const Network& network, SwitchWord* switches,
+          std::span<SecretWord> words) {
+  move_keys(machine, network, Rule::follow, {words}, switches);
 }
 
-// Takes rows through the tape's switches: backwards if the root comes first.
-void follow(const Machine& machine, const Tape& tape, Rows rows, Order order) {
-  const auto through = [&](const Machine& part, const Network& network, size_t word, Rows own) {
-    if (order == Order::runs_first) return move_rows(part, network, switches_of(tape) + word, own);
-    move_rows(part, network.reversed(), switches_of(tape) + word, own);
+Rows part_of(Rows rows, size_t first, size_t count) {
+  return {rows.data + first * rows.width, count, rows.width};
+}
+std::span<SecretWord> part_of(std::span<SecretWord> words, size_t first, size_t count) {
+  return words.subspan(first, count);
+}
+
+// Takes rows or words through the tape's switches: backwards if the root comes first.
+template <class Items>
+void follow(const Machine& machine, const Tape& tape, Items items, Order order) {
+  const auto through = [&](const Machine& part, const Network& network, size_t word, Items own) {
+    if (order == Order::runs_first) return move(part, network, switches_of(tape) + word, own);
+    move(part, network.reversed(), switches_of(tape) + word, own);
   };
-  if (sorts_afresh(tape.run)) {
-    return through(machine, Network::sorter(tape.count), 0, {rows.data, tape.count, rows.width});
+  if (sorts_afresh(tape)) {
+    return through(machine, Network::sorter(tape.count), 0, part_of(items, 0, tape.count));
   }
   MergeTree(tape.count, tape.run).walk(machine, order, [&](const Machine& part, const Node& node) {
-    const Rows own{rows.data + node.begin * rows.width, node.count, rows.width};
+    const Items own = part_of(items, node.begin, node.count);
     if (node.left_count != 0) {
       through(part, Network::butterfly(node.count), node.first_word, own);
-    } else if (node.descending) {
+    } else if (node.descending && tape.kind != Tape::Kind::loose_split) {
       reverse(part, own);
     }
   });
@@ -97,9 +92,10 @@ void follow(const Machine& machine, const Tape& tape, Rows rows, Order order) {
 
 }  // namespace
 
-size_t tape_bytes(size_t count, size_t run) {
-  return BumpAllocator::bytes_for<SwitchWord>(sorts_afresh(run) ? Network::sorter(count).words()
-                                                                : MergeTree(count, run).words());
+size_t tape_bytes(size_t count, size_t run, Tape::Kind kind) {
+  return BumpAllocator::bytes_for<SwitchWord>(sorts_afresh({{}, count, run, kind})
+                                                  ? Network::sorter(count).words()
+                                                  : MergeTree(count, run).words());
 }
 
 void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 1, tape); }
@@ -107,7 +103,7 @@ void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 
 void merge(const Machine& machine, Keys keys, size_t run, Tape& tape) {
   tape.count = keys.high.size();
   tape.run = run;
-  if (sorts_afresh(run)) {
+  if (sorts_afresh(tape)) {
     return move_keys(machine, Network::sorter(tape.count), Rule::order, keys, switches_of(tape));
   }
   const auto record = [&](const Machine& part, const Node& node) {
@@ -125,13 +121,21 @@ void rewind(const Machine& machine, const Tape& tape, Rows rows) {
   follow(machine, tape, rows, Order::root_first);
 }
 
+void replay(const Machine& machine, const Tape& tape, std::span<SecretWord> words) {
+  follow(machine, tape, words, Order::runs_first);
+}
+
+void rewind(const Machine& machine, const Tape& tape, std::span<SecretWord> words) {
+  follow(machine, tape, words, Order::root_first);
+}
+
 // As words, the bytes go through the key kernels, which set many switches with each instruction.
 void rewind(const Machine& machine, const Tape& tape, Bytes values) {
   const auto words = BumpAllocator(machine.scratch).take<SecretWord>(tape.count);
   spread(*machine.workers, tape.count, 2 * kLightGrain, [&](size_t begin, size_t end) {
     std::copy(values.data() + begin, values.data() + end, words.data() + begin);
   });
-  rewind_words(machine, tape, words);
+  rewind(machine, tape, words);
   spread(*machine.workers, tape.count, 2 * kLightGrain, [&](size_t begin, size_t end) {
     std::transform(words.data() + begin, words.data() + end, values.data() + begin,
                    [](SecretWord word) { return static_cast<uint8_t>(word.raw()); });

@@ -9,6 +9,10 @@ namespace teems::oblivious {
 
 const Kernels& kernels_for(Simd simd);
 
+inline SwitchWord* switches_of(const Tape& tape) {
+  return reinterpret_cast<SwitchWord*>(tape.switches.data());
+}
+
 // Moves the keys by the rule. Only Rule::follow reads the switches; the others set them, if given.
 void move_keys(const Machine& machine, const Network& network, Rule rule, Keys keys,
                SwitchWord* switches);

@@ -17,7 +17,7 @@ def test_frames_tell_patterns_apart_only_if_the_engine_says_so(clients, servers,
             run.epoch()
             views.append(run.fleet.frames)
     listed = {"bundles", "mailboxes", *(each.name for each in rounds_of(params))}
-    assert {frame.round for view in views for frame in view} == listed > {"admit_spread"}
+    assert {frame.round for view in views for frame in view} == listed > {"bundles", "mailboxes"}
     assert all(view == views[0] for view in views) == engine.oblivious
 
 
