@@ -10,8 +10,8 @@ from pyteems._bench.cases import Case, Figures
 from pyteems._bench.targets import (
     ID,
     TOKEN,
+    Count,
     Figure,
-    PerClient,
     S,
     Target,
     further_targets,
@@ -22,7 +22,7 @@ from pyteems._formats.schedule import STEPS
 
 FULL_LOG_ROWS = 20
 _ROW_BYTES = 256
-_UNITS: dict[type, str] = {Figure: "s", PerClient: "count"}
+_UNITS: dict[type, str] = {Figure: "s", Count: "count"}
 
 
 class _Run(NamedTuple):
@@ -71,8 +71,8 @@ def run_bench(
 def _divisors(runs: dict[Case, list[_Run]], target: Target, log_rows: int) -> list[list[float]]:
     """For each round, what the figure is held against, at the pace of each S beside it."""
     own, against = runs[target.figure.case], target.against
-    if isinstance(against, PerClient):
-        return [[2**log_rows * against.case.scale] for _ in own]
+    if isinstance(against, Count):
+        return [[2**log_rows * against.scale if against.scale else 1] for _ in own]
     if not isinstance(against, Figure):
         return [[against * 2**log_rows * _ROW_BYTES] for _ in own]
     if against == S:

@@ -93,7 +93,7 @@ class Epochs:
         for record in result.records:
             steps.update(record.steps)
         summary = result.summary()
-        wanted = ("cpu_mean", "epoch_mean", "bytes_max", "peak_rss_bytes")
+        wanted = ("cpu_mean", "epoch_mean", "bytes_max", "peak_rss_bytes", "rounds")
         ecalls = sum(record.ecalls or 0 for record in result.records)
         return {name: summary[name] for name in wanted} | dict(steps) | {"ecalls": ecalls}
 

@@ -13,10 +13,10 @@ class Figure(NamedTuple):
     name: str
 
 
-class PerClient(NamedTuple):
-    """For a count, which is held against the clients of this case."""
+class Count(NamedTuple):
+    """For a count, which stands alone or is held against this multiple of N."""
 
-    case: Epochs
+    scale: float | None = None
 
 
 S = Figure(Yardstick(), "sort")
@@ -28,7 +28,7 @@ class Target:
     label: str
     figure: Figure
     most: float | None
-    against: Figure | PerClient | float = S  # A number is that share of N·B bytes.
+    against: Figure | Count | float = S  # A number is that share of N·B bytes.
 
 
 def _cpu(case: Epochs) -> Figure:
@@ -46,16 +46,16 @@ def _primitive(name: str, **shape: int) -> Figure:
 def main_targets() -> list[Target]:
     return [
         Target("plain copy", Figure(PlainCopy(), "cpu"), None),
-        Target("sort", _primitive("sort"), 0.6),
-        Target("shuffle", _primitive("shuffle"), 0.6),
-        Target("compact", _primitive("compact"), 0.09),
+        Target("sort", _primitive("sort"), 0.5),
+        Target("shuffle", _primitive("shuffle"), 0.5),
+        Target("compact", _primitive("compact"), 0.08),
         Target("expand", _primitive("expand"), None),
-        Target("token: cpu, M=4", _cpu(TOKEN), 2.5),
-        Target("id: cpu, M=4", _cpu(ID), 2.8),
+        Target("token: cpu, M=4", _cpu(TOKEN), 2.0),
+        Target("id: cpu, M=4", _cpu(ID), 2.4),
         Target("token: bytes, M=4 / (N·B/M)", Figure(TOKEN, "bytes_max"), 1.55, 1 / 4),
         Target("id: bytes, M=4 / (N·B/M)", Figure(ID, "bytes_max"), 1.75, 1 / 4),
-        Target("token: memory, M=4 / (N·B)", Figure(TOKEN, "peak_rss_bytes"), 6, 1),
-        Target("id: memory, M=4 / (N·B)", Figure(ID, "peak_rss_bytes"), 6, 1),
+        Target("token: memory, M=4 / (N·B)", Figure(TOKEN, "peak_rss_bytes"), 3.5, 1),
+        Target("id: memory, M=4 / (N·B)", Figure(ID, "peak_rss_bytes"), 3.5, 1),
     ]
 
 
@@ -72,15 +72,30 @@ def further_targets() -> list[Target]:
         )
         for width in (64, 1024)
     ]
-    for base in (TOKEN, ID):
-        targets += [replace(each, label=f"{base.channel}: {each.label}") for each in _scaling(base)]
+    for base, scatter in (
+        (TOKEN, _scatter(TOKEN, cpu=1.8, epoch=0.75, rounds=2, sent=1.6)),
+        (ID, _scatter(ID, cpu=2.0, epoch=0.85, rounds=4, sent=1.7)),
+    ):
+        lines = _scaling(base) + scatter
+        targets += [replace(each, label=f"{base.channel}: {each.label}") for each in lines]
     aged = Restarts()
     own = replace(TOKEN, scale=1 / 16, sockets="per-client")
     return [
         *targets,
         Target("sockets: cpu / bare epoll", _cpu(own), 1.5, Figure(BareSockets(own), "cpu")),
-        Target("sockets: ECALLs / clients", Figure(own, "ecalls"), 0.02, PerClient(own)),
+        Target("sockets: ECALLs / clients", Figure(own, "ecalls"), 0.02, Count(own.scale)),
         Target("ingest, 1024 restarts / none", Figure(aged, "aged"), 1.2, Figure(aged, "fresh")),
+    ]
+
+
+def _scatter(base: Epochs, *, cpu: float, epoch: float, rounds: int, sent: float) -> list[Target]:
+    case = replace(base, engine="scatter")
+    return [
+        Target("scatter, cpu, M=4", _cpu(case), cpu),
+        Target("scatter, epoch, M=2", _epoch(replace(case, servers=2)), epoch),
+        Target("scatter, rounds", Figure(case, "rounds"), rounds, Count()),
+        Target("scatter, bytes / (N·B/M)", Figure(case, "bytes_max"), sent, 1 / 4),
+        Target("scatter, memory / (N·B)", Figure(case, "peak_rss_bytes"), 3.5, 1),
     ]
 
 
@@ -89,7 +104,7 @@ def _scaling(base: Epochs) -> list[Target]:
     waksman = replace(base, engine="waksman")
     targets = [
         Target("epoch, M=2", _epoch(pair), 1.0),
-        Target("epoch, M=1, T=2 / T=1", _epoch(replace(alone, threads=2)), 0.6, _epoch(alone)),
+        Target("epoch, M=1, T=2 / T=1", _epoch(replace(alone, threads=2)), 0.65, _epoch(alone)),
         Target("cpu, M=72 / M=4", _cpu(replace(base, servers=72)), 2.5, _cpu(base)),
         Target("cpu, 5N / (N/2)", _cpu(replace(base, scale=5)), 14, _cpu(replace(base, scale=0.5))),
         Target("cpu, N+1 / N", _cpu(replace(base, extra_clients=1)), 1.25, _cpu(base)),

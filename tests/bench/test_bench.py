@@ -37,6 +37,12 @@ def test_clients_on_their_own_sockets_cost_fewer_ecalls_than_one_each():
     assert " 4096 " in describe(report)
 
 
+def test_scatter_takes_two_rounds_with_tokens_and_four_by_id():
+    flags = ["--only", "scatter, rounds", "--log-rows", "8", "--repeats", "1", "--json"]
+    report = json.loads(CliRunner().invoke(main, ["bench", *flags]).stdout)
+    assert [result["ratio"] for result in report["results"]] == [2, 4]
+
+
 def test_an_old_fleet_is_timed_against_a_fresh_one():
     flags = ["--only", "restarts", "--log-rows", "14", "--repeats", "1", "--json"]
     (result,) = json.loads(CliRunner().invoke(main, ["bench", *flags]).stdout)["results"]
@@ -54,25 +60,25 @@ def compactions(monkeypatch, sorts, plain, one_more):
 
 
 def test_a_machine_that_slows_down_changes_no_ratio(monkeypatch):
-    report = compactions(monkeypatch, range(1, 8), [0.12, 0.28, 0.44], [0.2, 0.36, 0.52])
-    assert [each["ratio"] for each in report["results"]] == pytest.approx([0.08, 1])
+    report = compactions(monkeypatch, range(1, 8), [0.09, 0.21, 0.33], [0.15, 0.27, 0.39])
+    assert [each["ratio"] for each in report["results"]] == pytest.approx([0.06, 1])
     assert [each["met"] for each in report["results"]] == [True, True]
-    assert report["results"][0]["spread"] == pytest.approx([0.06, 0.12])
+    assert report["results"][0]["spread"] == pytest.approx([0.045, 0.09])
     assert (report["S"], report["S_spread"]) == (4, [1, 7])
 
 
 @pytest.mark.parametrize(
     ("plain", "met", "verdict"),
     [
-        ([0.08, 0.5, 0.085], True, "met"),
-        ([0.08, 0.1, 0.1], None, "within the spread"),
-        ([0.095, 0.1, 0.1], False, "MISSED"),
+        ([0.07, 0.5, 0.075], True, "met"),
+        ([0.07, 0.1, 0.1], None, "within the spread"),
+        ([0.085, 0.1, 0.1], False, "MISSED"),
     ],
 )
 def test_a_line_is_missed_only_beyond_its_spread(plain, met, verdict, monkeypatch):
     report = compactions(monkeypatch, [1] * 7, plain, plain)
     assert report["results"][0]["met"] is met
-    assert f" 0.09  {verdict}\n" in describe(report)
+    assert f" 0.08  {verdict}\n" in describe(report)
 
 
 def test_two_installations_are_compared_line_by_line(tmp_path):
