@@ -4,6 +4,7 @@ A bundle is not needed before its batch closes. So a server with many clients le
 the kernel for a moment, and pays for one wake-up and one ECALL in place of hundreds.
 """
 
+import select
 from asyncio import TimerHandle
 from collections.abc import Callable
 
@@ -23,7 +24,11 @@ class SingleClients:
         self._sockets = _core.ClientSockets(reactor.enclave, plan)
         self._links: dict[int, Link] = {}  # By number.
         self._pause: TimerHandle | None = None
-        self._listen()
+        # Pausing changes this poll's interest. Adding the sockets' own poll to the loop again would
+        # make the kernel visit every socket, in search of cycles.
+        self._switch = select.epoll()
+        self._switch.register(self._sockets, select.EPOLLIN)
+        reactor.loop.add_reader(self._switch, self._read)
 
     def add(self, link: Link) -> None:
         self._links[link.number] = link
@@ -50,16 +55,18 @@ class SingleClients:
     def close(self) -> None:
         if self._pause:
             self._pause.cancel()
-        self._reactor.loop.remove_reader(self._sockets)
+        if not self._switch.closed:
+            self._reactor.loop.remove_reader(self._switch)
+            self._switch.close()
 
     def _listen(self) -> None:
-        self._reactor.loop.add_reader(self._sockets, self._read)
+        self._switch.modify(self._sockets, select.EPOLLIN)
 
     def _read(self) -> None:
         _, more = self._run(self._sockets.read)
         seconds = min(len(self._links) * _PAUSE_SECONDS_A_LINK, _MOST_PAUSE_SECONDS)
         if not more and seconds >= _LEAST_PAUSE_SECONDS:
-            self._reactor.loop.remove_reader(self._sockets)
+            self._switch.modify(self._sockets, 0)
             self._pause = self._reactor.loop.call_later(seconds, self._listen)
         self._reactor.notice()
 
