@@ -17,10 +17,6 @@ using oblivious::Tape;
 constexpr size_t kHashedTogether = 512;
 static_assert(kMaxServers <= 256, "56 bits of hash, times the servers, must fit a word");
 
-Keys some_keys(Keys keys, size_t first, size_t count) {
-  return {keys.high.subspan(first, count), keys.low.subspan(first, count)};
-}
-
 void merge_keys(const Context& context, Keys keys, Tape tape) {
   oblivious::merge(context.machine, some_keys(keys, 0, tape.count), tape.run, tape);
 }

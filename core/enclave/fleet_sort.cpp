@@ -1,13 +1,6 @@
 #include "enclave/fleet_sort.hpp"
 
 namespace teems {
-namespace {
-
-oblivious::Keys some_keys(oblivious::Keys keys, size_t first, size_t count) {
-  return {keys.high.subspan(first, count), keys.low.subspan(first, count)};
-}
-
-}  // namespace
 
 FleetSort::FleetSort(Schedule& epoch, size_t count, size_t table_count, size_t row_bytes)
     : columns_(epoch.plan.params.servers, count, table_count) {

@@ -13,6 +13,9 @@ inline uint8_t* row_at(Rows rows, size_t number) { return rows.data + number * r
 inline Rows some_rows(Rows rows, size_t first, size_t count) {
   return {row_at(rows, first), count, rows.width};
 }
+inline oblivious::Keys some_keys(oblivious::Keys keys, size_t first, size_t count) {
+  return {keys.high.subspan(first, count), keys.low.subspan(first, count)};
+}
 template <class T>
 Rows as_rows(std::span<T> values) {
   return {reinterpret_cast<uint8_t*>(values.data()), values.size(), sizeof(T)};
