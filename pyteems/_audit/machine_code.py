@@ -42,6 +42,13 @@ def control() -> str:
     return "caught the planted leak masked-store"
 
 
+def code_span(program: Path) -> range:
+    """The addresses of its instructions. Beyond them, the next library may be mapped."""
+    headers = run([tool("readelf", "binutils"), "-lW", program]).stdout.decode()
+    ((start, length),) = re.findall(r"LOAD +\w+ (\w+) \w+ (\w+) \w+ R E", headers)
+    return range(int(start, 16), int(start, 16) + int(length, 16))
+
+
 def disassemble(start: int, stop: int, program: Path | None = None) -> dict[int, Instruction]:
     """Part of a program or else the driver, by address. A whole cipher library takes long."""
     span = f"--start-address={start}", f"--stop-address={stop}"

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from pyteems._audit.driver import Word, run, tool
-from pyteems._audit.machine_code import Instruction, disassemble
+from pyteems._audit.driver import Word
+from pyteems._audit.machine_code import Instruction, code_span, disassemble
 from pyteems._audit.verdicts import CannotRunError, NotApplicableError, demand
 from pyteems._backend import check_backend
 from pyteems._errors import InputError
@@ -30,14 +30,11 @@ class SignedEnclave:
     def __init__(self) -> None:
         self.size = smallest_class(BACKEND, _HEAP_BYTES, _THREADS)
         self._image = signed_image(BACKEND, self.size)
-        headers = run([tool("readelf", "binutils"), "-lW", UNSTRIPPED]).stdout.decode()
-        (segment,) = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+) \w+ R E", headers)
-        offset, start, length = (int(number, 16) for number in segment)
-        self.span = range(start, start + length)
-        part = slice(start, start + length)
-        same = offset == start and self._image[part] == UNSTRIPPED.read_bytes()[part]
+        self.span = code_span(UNSTRIPPED)
+        part = slice(self.span.start, self.span.stop)
+        same = self._image[part] == UNSTRIPPED.read_bytes()[part]
         demand(same, f"{UNSTRIPPED.name} is not the code that was signed")
-        self.code: dict[int, Instruction] = disassemble(start, start + length, UNSTRIPPED)
+        self.code: dict[int, Instruction] = disassemble(part.start, part.stop, UNSTRIPPED)
         self._starts = {each.function: at for at, each in reversed(self.code.items())}
         self.marks = self._marks()  # Where mark_secret and mark_public are.
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pyteems import _core
 from pyteems._audit import engines
 from pyteems._audit.driver import Word, facts_in, need_paths, run, shipped_driver, tool
-from pyteems._audit.machine_code import Instruction, disassemble, lines_at
+from pyteems._audit.machine_code import Instruction, code_span, disassemble, lines_at
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
 from pyteems._audit.workloads import epochs
 from pyteems._formats.params import Params
@@ -52,7 +52,8 @@ class Image(NamedTuple):
         return instructions - np.uint64(self.start)
 
     def holds(self, instructions: Trace) -> NDArray[np.bool_]:
-        return self.offsets(instructions) < self.path.stat().st_size
+        span, offsets = code_span(self.path), self.offsets(instructions)
+        return (span.start <= offsets) & (offsets < span.stop)
 
 
 def check() -> str:

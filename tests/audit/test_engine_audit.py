@@ -4,10 +4,14 @@ import platform
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from pyteems import _engines
+from pyteems._audit import engines
+from pyteems._audit.machine_code import code_span
+from pyteems._audit.steps import Image
 from pyteems._cli import main
 
 pytestmark = pytest.mark.skipif(
@@ -74,6 +78,13 @@ def test_a_reason_does_not_excuse_the_release_of_a_secret(leaky):
 
 def test_the_trace_follows_the_engine_into_its_library(leaky):
     assert f"secret division at {line_of('(route | 1) /', leaky)}" in audit(leaky, "trace").stdout
+
+
+def test_what_is_mapped_after_a_library_is_not_taken_for_its_code(leaky):
+    library = engines.library_of(_engines.pin(str(leaky)))
+    end = code_span(library).stop
+    assert end < library.stat().st_size
+    assert list(Image(library).holds(np.array([end - 1, end], np.uint64))) == [True, False]
 
 
 def test_lost_mail_fails_and_a_refused_fleet_is_left_out(tmp_path):
