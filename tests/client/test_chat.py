@@ -115,6 +115,8 @@ def test_a_notice_is_announced_and_stays_in_its_conversation(fleet):
     bob.add("carol", fleet.user("carol").address)
 
     async def script(app, pilot):
+        announced = []  # On the screen, they time out.
+        app.notify = lambda message, **_: announced.append(message)
         await paste(app, pilot, "/quota 0")
         await pilot.press("enter")
         alice.send("bob", "too much")
@@ -123,10 +125,7 @@ def test_a_notice_is_announced_and_stays_in_its_conversation(fleet):
         assert "quota" not in str(app.query_one("#page").content)
         await pilot.press("up")
         assert "notice: alice has filled their quota" in str(app.query_one("#page").content)
-        assert [each.message for each in app._notifications] == [
-            "0 B of 0 B",
-            bob.notices()[0].text,
-        ]
+        assert announced == ["0 B of 0 B", bob.notices()[0].text]
 
     chat(bob, script)
 
