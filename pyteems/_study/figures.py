@@ -37,7 +37,7 @@ HISTOGRAM = "latency_histogram"
 _SERVER_CPU = "CPU of one server (core-s)"
 _PUBLISHED_CORES = {7: "16 cores", 8: "M cores"}
 _PUBLISHED_NOTE = (
-    "Published: Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2 enclaves on "
+    "Published: Sasy, Johnson and Goldberg, PoPETs 2025(4), in SGX2 enclaves on a machine with "
     f"{PAPER_MACHINE}, and with the cost of a {PAPER_GBPS:g} Gbps network added; "
     "bars are \u00b11 standard deviation."
 )
