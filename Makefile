@@ -20,7 +20,7 @@ SINGLES := $(filter-out $(UNPARSABLE) $(foreach unit,$(UNITS),$(call sources_of,
 TIDIED := $(UNITS:%=build/tidy/%.unit) $(SINGLES:%=build/tidy/%.ok)
 
 .PHONY: run test lint lint-python lint-format lint-types lint-tidy test-core test-python format \
-  check-install clean build-sanitized test-sanitized fuzz
+  check-install messenger-wheel clean build-sanitized test-sanitized fuzz
 
 run: build-run
 	@$(BIN)/teems short-test
@@ -99,6 +99,9 @@ format: .venv/test.ok
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 	@clang-format -i $(SOURCES) $(C_SOURCES) $(HEADERS)
+
+messenger-wheel:
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist ./messenger
 
 check-install: .venv/test.ok
 	scripts/check-install.sh

@@ -1,7 +1,10 @@
 """TEEMS: messaging that hides who talks to whom."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from pyteems._installation import HAS_CORE, needs_core
 
 if TYPE_CHECKING:
     from pyteems._client.client import Client as Client
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+if os.name != "posix":
+    raise ImportError("pyteems needs a POSIX system's locks and signals; on Windows, use WSL")
+
 # Imported on first use, so that a server process loads no analysis library.
 _HOMES = {
     "TeemsError": "_errors",
@@ -48,7 +54,8 @@ _HOMES = {
     "table": "_study.typesetting",
     "compare": "_study.comparison",
 }
-__all__ = list(_HOMES)
+_WITHOUT_CORE = ("_client", "_errors", "_formats")
+__all__ = [name for name, home in _HOMES.items() if HAS_CORE or home.startswith(_WITHOUT_CORE)]
 
 
 def __getattr__(name: str) -> object:
@@ -56,8 +63,10 @@ def __getattr__(name: str) -> object:
         return import_module("pyteems.oblivious")
     if name not in _HOMES:
         raise AttributeError(f"module 'pyteems' has no attribute {name!r}")
+    if name not in __all__:
+        raise ImportError(needs_core(f"pyteems.{name}"))
     return getattr(import_module(f"pyteems.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "oblivious"]
+    return [*__all__, "oblivious"] if HAS_CORE else __all__

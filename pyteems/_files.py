@@ -6,6 +6,7 @@ import os
 import select
 import stat
 import struct
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -102,7 +103,7 @@ def _take_lock(descriptor: int, shared: bool) -> None:
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except OSError as error:
-        if error.errno not in _UNSUPPORTED:
+        if error.errno not in _UNSUPPORTED or sys.platform != "linux":
             raise
         # Some cluster file systems have only record locks. This kind belongs to the open file too.
         whole_file = _RECORD_LOCK.pack(fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)

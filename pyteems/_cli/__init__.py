@@ -6,53 +6,85 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from pyteems import __version__
 from pyteems._cli._streams import OutputError, guard_standard_streams
 from pyteems._cli._warnings import showing_warnings
 from pyteems._errors import TeemsError
+from pyteems._installation import HAS_CORE, needs_core
 
-# Name: (module in this package that defines `command`, its line in `teems --help`).
-# A module is imported only when its command runs, so no command pays for another's libraries.
-_COMMANDS = {
-    "short-test": ("short_test", "Run the paper's short test."),
-    "run": ("run", "Run one experiment and check every delivery."),
-    "sweep": ("sweep", "Run every combination of some parameters, resumably."),
-    "repro": ("repro", "Reproduce the paper's Figures 7 and 8."),
-    "replay": ("replay", "Play a trace of real messages through the enclaves."),
-    "exposure": ("exposure", "Measure what presence gives away in a trace."),
-    "plot": ("plot", "Draw figures from results."),
-    "table": ("table", "Write results as a LaTeX or Markdown table."),
-    "compare": ("compare", "Give the ratios between two sets of results."),
-    "engine": ("engine", "List the engines, or start one of your own."),
-    "enclave": ("enclave", "Describe the signed enclaves of this build."),
-    "probe": ("probe", "Report what this machine offers, and what fits."),
-    "plan": ("plan", "Model the fleet that some clients need, and its cost."),
-    "bench": ("bench", "Measure the speed beside a textbook sort."),
-    "serve": ("serve", "Run a messenger's servers."),
-    "status": ("status", "Show how a messenger's servers are doing."),
-    "invite": ("invite", "Print an invitation for a new user."),
-    "fleet": ("fleet", "Prepare and check the machines of a fleet."),
-    "audit": ("audit", "Check that this build's machine code and traffic leak nothing."),
-    "user": ("user", "Send and receive messages."),
+# For each kind of reader, its commands and their lines in `teems --help`. Each is the `command` of
+# the module with its name, imported only when it runs, so none pays for another's libraries.
+_FOR_USERS = {
+    "user": "Send and receive messages.",
 }
+_SECTIONS = {
+    "For researchers": {
+        "short-test": "Run the paper's short test.",
+        "repro": "Reproduce the paper's Figures 7 and 8.",
+        "run": "Run one experiment and check every delivery.",
+        "sweep": "Run every combination of some parameters, resumably.",
+        "replay": "Play a trace of real messages through the enclaves.",
+        "exposure": "Measure what presence gives away in a trace.",
+        "plot": "Draw figures from results.",
+        "table": "Write results as a LaTeX or Markdown table.",
+        "compare": "Give the ratios between two sets of results.",
+        "engine": "List the engines, or start one of your own.",
+        "bench": "Measure the speed beside a textbook sort.",
+        "probe": "Report what this machine offers, and what fits.",
+        "audit": "Check that this build's machine code and traffic leak nothing.",
+    },
+    "For builders of applications": {
+        "plan": "Model the fleet that some clients need, and its cost.",
+    },
+    "For people who run the messenger": {
+        "serve": "Run a messenger's servers.",
+        "status": "Show how a messenger's servers are doing.",
+        "invite": "Print an invitation for a new user.",
+        "fleet": "Prepare and check the machines of a fleet.",
+        "enclave": "Describe the signed enclaves of this build.",
+    },
+    "For people who use it": _FOR_USERS,
+}
+_COMMANDS = {name: line for section in _SECTIONS.values() for name, line in section.items()}
+_WITHOUT_CORE = {*_FOR_USERS, "topic"}
+_INSTALLED = [name for name in _COMMANDS if HAS_CORE or name in _WITHOUT_CORE]
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return _INSTALLED
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}").command
+        if cmd_name not in _INSTALLED:
+            if ctx.resilient_parsing:  # The shell is completing a word.
+                return None
+            raise TeemsError(needs_core(f"`teems {cmd_name}`"))
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click's own would import every command for its line of help."""
+        names = [name for name in _INSTALLED if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + options
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+        width = max(map(len, _INSTALLED))
+        for title, section in _SECTIONS.items():
+            if rows := [
+                (name.ljust(width), section[name]) for name in _INSTALLED if name in section
+            ]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+        if not HAS_CORE:
+            formatter.write_paragraph()
+            formatter.write_text(f"{needs_core('Any other command')}.")
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         guard_standard_streams()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator
 
@@ -101,9 +102,10 @@ async def connect(
         with contextlib.suppress(OSError):
             link = writer.get_extra_info("socket")
             link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+            if sys.platform == "linux":  # Elsewhere `Pace.patience` alone finds it.
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
         session = Session(manifest.params, manifest.digest, server.key, who, claim)
         yield Connection(session, pace, reader, writer)
     finally:

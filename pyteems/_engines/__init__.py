@@ -10,6 +10,7 @@ from pyteems._engines.registry import (
     find,
     for_service,
     is_built_in,
+    number_of,
     pin,
     portable_library,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "is_file_name",
     "library",
     "name_of",
+    "number_of",
     "pin",
     "portable_library",
     "sha256_of",

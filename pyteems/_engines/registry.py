@@ -8,10 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pyteems import _core
 from pyteems._engines.compiler import library, read_engine
 from pyteems._engines.names import PINNED, is_file_name, name_of, sha256_of
+from pyteems._engines.numbers import SHIPPED, number_of_source
 from pyteems._errors import InputError
+from pyteems._installation import HAS_CORE
+
+if HAS_CORE:
+    from pyteems import _core
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ def _engine(entry: tuple[str, int, bytes, bool, str]) -> Engine:
 
 @cache
 def engines() -> tuple[Engine, ...]:
-    """Those that were compiled into this build."""
+    """Those that were compiled into this build. The messenger alone knows them by number."""
+    if not HAS_CORE:
+        return tuple(Engine(name, number, "", hides, "") for name, number, hides in SHIPPED)
     return tuple(sorted(map(_engine, _core.engines()), key=lambda engine: engine.number))
 
 
@@ -78,6 +84,8 @@ def for_service(given: str) -> str:
                     f"the engine {engine.name} hides nothing, so it is for experiments only"
                 )
             return engine.pinned
+    if not HAS_CORE and PINNED.fullmatch(given):  # An operator's own, which only servers run.
+        return given
     names = ", ".join(engine.name for engine in engines() if engine.oblivious)
     raise InputError(f"a messenger's engine must be one of this build's ({names}), not {given!r}")
 
@@ -89,6 +97,13 @@ def is_built_in(engine: str) -> bool:
 def find(engine: str) -> Engine:
     """By its pinned name. One from a file is compiled if need be, and loaded into this process."""
     return _compiled_in(engine) or _loaded.get(engine) or _load(engine, str(library(engine)))
+
+
+def number_of(engine: str) -> int:
+    """In the encoded parameters. Where there is a core, this loads the engine into it."""
+    if not HAS_CORE and sha256_of(engine):
+        return number_of_source(sha256_of(engine))
+    return find(engine).number
 
 
 def portable_library(engine: str) -> str:

@@ -6,8 +6,12 @@ import operator
 import struct
 from dataclasses import astuple, dataclass, replace
 
-from pyteems import _core, _engines
+from pyteems import _engines
 from pyteems._errors import InputError
+from pyteems._installation import HAS_CORE
+
+if HAS_CORE:
+    from pyteems import _core
 
 CHANNELS = ("id", "token", "both")
 HEADER_BYTES = 16
@@ -87,10 +91,10 @@ class Params:
 def encode(params: Params) -> bytes:
     """The form that enclaves read and that the manifest's hash covers. Loads the engine."""
     *numbers, engine, backlog = astuple(params)
-    return struct.pack("<12I", _VERSION, *numbers, _engines.find(engine).number, backlog)
+    return struct.pack("<12I", _VERSION, *numbers, _engines.number_of(engine), backlog)
 
 
-def plan_of(params: Params) -> _core.Plan:
+def plan_of(params: Params) -> "_core.Plan":
     """Every size that follows from the parameters, from the function that the enclave uses."""
     try:
         return _core.plan(encode(params))

@@ -5,6 +5,11 @@ but what each says that it reveals. A call releases the GIL, and refuses a bad a
 ValueError before it changes anything. Ctrl-C stops a long call, and leaves its arguments whole.
 """
 
+from pyteems._installation import HAS_CORE, needs_core
+
+if not HAS_CORE:
+    raise ImportError(needs_core("pyteems.oblivious"))
+
 from pyteems.oblivious._in_place import compact, expand, shuffle, sort
 from pyteems.oblivious._tables import Padded, group_by, join, merge, scan, select
 

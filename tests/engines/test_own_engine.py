@@ -11,9 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 import pyteems
-from pyteems import Params, Simulation, TeemsError
+from pyteems import Params, Simulation, TeemsError, _engines
 from pyteems._backend import check_engine
 from pyteems._cli import main
+from pyteems._engines.numbers import number_of_source
 
 DEAL = '  epoch.step("deal");\n'
 
@@ -52,6 +53,8 @@ def test_parameters_keep_the_version_that_they_read(mine):
 def test_only_a_new_version_needs_the_compiler(mine):
     listed = json.loads(teems("engine", "list", "--json", "mine.cpp").stdout)
     assert (listed[-1]["name"], listed[-1]["oblivious"]) == ("mine.cpp", True)
+    own = _engines.find(_engines.pin(mine))
+    assert own.number == number_of_source(own.sha256)  # As the messenger alone computes it.
     assert in_a_new_process("engine", "list", "mine.cpp", CXX="/no/compiler").returncode == 0
     mine.write_text(mine.read_text() + "\n")
     refused = in_a_new_process("engine", "list", "mine.cpp", CXX="/no/compiler")
