@@ -12,6 +12,8 @@ for_speed="libipsec-mb-dev libbearssl-dev"
 servers="iproute2 nftables openssh-client openssh-server munge slurm-client slurmctld slurmd"
 # For examples/erlang. It brings the server epmd, which only root can keep from starting.
 servers="$servers erlang-base erlang-dev"
+# For the XMPP bridge.
+servers="$servers prosody go-sendxmpp"
 
 python=${PYTHON:-python3}
 needed=$for_run
@@ -54,7 +56,7 @@ install_dormant() (
     case $package in
       openssh-server) service=ssh ;;
       erlang-base) service=epmd ;;
-      munge | slurmctld | slurmd) service=$package ;;
+      munge | prosody | slurmctld | slurmd) service=$package ;;
       *) continue ;;
     esac
     update-rc.d "$service" disable >/dev/null 2>&1 || true
@@ -92,5 +94,5 @@ if [ -n "$for_speed" ] && ! apt_install $for_speed; then
   say "Going on with OpenSSL alone, which is slower. For full speed, install:" $for_speed
 fi
 if [ -n "$servers" ] && ! install_dormant $servers; then
-  say "The tests of SSH, Slurm and Erlang will be skipped. For those, install:" $servers
+  say "The tests of SSH, Slurm, Erlang and XMPP will be skipped. For those, install:" $servers
 fi

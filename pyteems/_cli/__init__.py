@@ -18,6 +18,7 @@ from pyteems._installation import HAS_CORE, needs_core
 # the module with its name, imported only when it runs, so none pays for another's libraries.
 _FOR_USERS = {
     "user": "Send and receive messages.",
+    "bridge": "Chat from stock XMPP clients.",
 }
 _SECTIONS = {
     "For researchers": {

@@ -1,9 +1,7 @@
 """`teems user`: the messenger's client."""
 
 import asyncio
-import contextlib
 import json
-import signal
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +10,12 @@ from typing import Any
 import click
 
 from pyteems._cli._text_arguments import TextCommand, text_or_input
+from pyteems._cli._user_options import (
+    home_option,
+    rollback_option,
+    run_until_stopped,
+    warn_if_unattested,
+)
 from pyteems._client import wording
 from pyteems._client.client import Client
 from pyteems._client.envelope import MAX_TEXT_BYTES
@@ -26,11 +30,6 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSO
 _after_option = click.option(
     "--after", type=click.IntRange(0, 2**62), default=0, metavar="ID", help="Only later ones."
 )
-_rollback_option = click.option(
-    "--accept-rollback",
-    is_flag=True,
-    help="Follow a fleet that was rolled back, once. Only if you believe its operator's reason.",
-)
 
 
 @click.group()
@@ -43,21 +42,7 @@ def command() -> None:
 
 
 def _subcommand(function: Callable[..., Any]) -> click.Command:
-    home_option = click.option(
-        "--home",
-        type=click.Path(file_okay=False, path_type=Path),
-        default=click.get_app_dir("teems"),
-        envvar="TEEMS_HOME",
-        show_default=True,
-        show_envvar=True,
-        help="The user's folder.",
-    )
     return command.command(cls=TextCommand)(home_option(function))
-
-
-def _warn_if_unattested(client: Client) -> None:
-    if not client.attested:
-        click.echo(f"warning: {wording.UNATTESTED}", err=True)
 
 
 @_subcommand
@@ -85,7 +70,7 @@ def _warn_if_unattested(client: Client) -> None:
 def create(home: Path, manifest: Path, **options: Any) -> None:
     """Enrol a new user and print its address."""
     with asyncio.run(Client.create(home, manifest, **options)) as client:
-        _warn_if_unattested(client)
+        warn_if_unattested(client)
         click.echo(client.address)
 
 
@@ -165,7 +150,7 @@ def send(home: Path, name: str, text: str | None, file: Path | None) -> None:
     help="Fail if no epoch ends for this long.  [default: 60 with --epochs, else never]",
 )
 @click.option("--manifest", type=_FILE, help="First take the servers' new addresses from this.")
-@_rollback_option
+@rollback_option
 def sync(
     home: Path,
     epochs: int | None,
@@ -175,23 +160,13 @@ def sync(
 ) -> None:
     """Stay online for some epochs, or until stopped."""
     timeout = timeout or (epochs and 60)
-
-    async def until_stopped(client: Client) -> None:
-        task = asyncio.create_task(
-            client.sync(epochs, timeout=timeout, accept_rollback=accept_rollback)
-        )
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
-        if task.cancelled() and epochs is not None:
-            raise KeyboardInterrupt
-
     with Client(home) as client:
         if manifest is not None:
             client.update_manifest(manifest)
-        _warn_if_unattested(client)
-        asyncio.run(until_stopped(client))
+        warn_if_unattested(client)
+        syncing = client.sync(epochs, timeout=timeout, accept_rollback=accept_rollback)
+        if run_until_stopped(syncing) and epochs is not None:
+            raise KeyboardInterrupt
 
 
 def _line(entry: Letter | Notice) -> str:
@@ -263,7 +238,7 @@ def contacts(home: Path, as_json: bool) -> None:
 
 
 @_subcommand
-@_rollback_option
+@rollback_option
 def chat(home: Path, accept_rollback: bool) -> None:
     """Chat live in the terminal."""
     with Client(home) as client:

@@ -139,13 +139,13 @@ def test_it_enrols_and_exchanges_letters_with_the_whole_package(light, tmp_path)
 def test_all_that_it_lists_loads(with_bridge):
     program = """
 from pyteems import *
-import click, pyteems._client.chat
+import click, pyteems._bridge.bridge, pyteems._client.chat
 from pyteems._cli import main
 context = click.Context(main)
 print(Client.__name__, *(n for n in main.list_commands(context) if main.get_command(context, n)))
 """
     done = with_bridge.python("-c", program)
-    assert {"Client", "user"} <= set(done.stdout.split()), done.stderr
+    assert {"Client", "bridge", "user"} <= set(done.stdout.split()), done.stderr
     assert "serve" not in done.stdout
 
 
@@ -154,6 +154,7 @@ def test_the_rest_says_what_to_install(light):
     assert done.returncode == 1
     assert done.stderr.startswith("error: `teems serve` needs the compiled core")
     assert "`pip install .`" in done.stderr
+    assert '"./messenger[bridge]"' in light.python("-m", "pyteems", "bridge", "xmpp").stderr
     assert "For researchers" not in light.teems("--help")
     for line in ("from pyteems import Simulation", "import pyteems.oblivious"):
         assert "needs the compiled core" in light.python("-c", line).stderr.splitlines()[-1]

@@ -45,7 +45,9 @@ def test_only_missing_packages_are_installed_with_sudo_unless_root(set_up, user)
     assert ("sudo" in result.stdout) == (user != 0)
 
 
-@pytest.mark.parametrize(("package", "unit"), [("slurmd", "slurmd"), ("erlang-base", "epmd")])
+@pytest.mark.parametrize(
+    ("package", "unit"), [("slurmd", "slurmd"), ("erlang-base", "epmd"), ("prosody", "prosody")]
+)
 def test_servers_for_the_tests_are_neither_started_nor_enabled(set_up, tmp_path, package, unit):
     result = set_up(
         "test",
