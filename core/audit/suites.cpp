@@ -52,8 +52,7 @@ class StandInSuite final : public crypto::Suite {
             const uint8_t* tag) override {
     const auto due = Mixer{key, nonce, associated, in}.take<Block>();
     apply_stream({key, nonce}, in, out);
-    mark_secret(out, in.size());
-    return declassify(equal_bytes(due, {tag, due.size()}), "as in the real providers");
+    return crypto::release_verdict({out, in.size()}, due, tag);
   }
 
   void permute(const Key& key, Bytes blocks) override {

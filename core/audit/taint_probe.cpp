@@ -31,6 +31,22 @@ class TaintProbe final : public crypto::Suite {
     return authentic;
   }
 
+  void seal_each(std::span<crypto::Box> boxes, const Nonce& nonce, size_t bytes) override {
+    for (const crypto::Box& box : boxes) {
+      expect_secret(*box.key);
+      watch_mail({}, {box.text, bytes});
+    }
+    suite_->seal_each(boxes, nonce, bytes);
+  }
+
+  void open_each(std::span<crypto::Box> boxes, const Nonce& nonce, size_t bytes) override {
+    suite_->open_each(boxes, nonce, bytes);
+    for (const crypto::Box& box : boxes) {
+      expect_secret(*box.key);
+      expect_secret({box.text, bytes});
+    }
+  }
+
   void permute(const Key& key, Bytes blocks) override {
     suite_->permute(key, blocks);
     expect_secret(blocks);

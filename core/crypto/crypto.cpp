@@ -4,6 +4,16 @@
 
 namespace teems::crypto {
 
+void Suite::seal_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes) {
+  for (Box& box : boxes) seal(*box.key, nonce, {}, {box.text, bytes}, box.text, box.text + bytes);
+}
+
+void Suite::open_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes) {
+  for (Box& box : boxes) {
+    box.authentic = open(*box.key, nonce, {}, {box.text, bytes}, box.text, box.text + bytes);
+  }
+}
+
 std::unique_ptr<Suite> make_suite(Provider provider, uint32_t cpu_features) {
   switch (provider) {
     case Provider::openssl:

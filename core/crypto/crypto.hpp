@@ -20,6 +20,14 @@ enum class Provider : uint32_t { openssl = 0, ipsec_mb = 1 };
 // What the host says that the CPU has. It only selects among equally safe paths.
 enum CpuFeature : uint32_t { kAesNi = 1, kAvx2 = 2, kAvx512 = 4, kVaes = 8 };
 
+// A text that is sealed or opened where it lies, with its tag right behind it.
+struct Box {
+  const Block* key;
+  uint8_t* text;
+  bool authentic;  // Set by opening.
+};
+inline constexpr size_t kMostBoxes = 8;
+
 // One thread's ciphers. Only x25519 may allocate. Providers give identical results.
 class Suite {
  public:
@@ -35,6 +43,11 @@ class Suite {
   // The plaintext comes out marked secret, and is rubbish unless this returns true.
   [[nodiscard]] virtual bool open(ConstBytes key, const Nonce& nonce, ConstBytes associated,
                                   ConstBytes in, uint8_t* out, const uint8_t* tag) = 0;
+
+  // The same for up to kMostBoxes texts of one length, with no associated data. Their keys differ,
+  // so one nonce serves all.
+  virtual void seal_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes);
+  virtual void open_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes);
 
   // Applies AES-256's inverse cipher to each 16-byte block, in place. As a keyed permutation it is
   // as good as the forward one, and every provider runs it on many blocks at once.

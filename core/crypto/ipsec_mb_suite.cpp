@@ -11,6 +11,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "crypto/batched_gcm.hpp"
+
 using GcmPrecompute = std::remove_pointer_t<aes_gcm_precomp_t>;
 using GcmCipher = std::remove_pointer_t<aes_gcm_enc_dec_t>;
 
@@ -54,12 +56,11 @@ constexpr GcmFamily kVaesFamily = {{aes_keyexp_128_enc_avx2, aes_gcm_precomp_128
 constexpr size_t kLongTextBytes = 256;
 constexpr size_t kPermuteChunkBytes = 2048;
 
-bool has_all(uint32_t features, uint32_t wanted) { return (features & wanted) == wanted; }
-
 class IpsecMbSuite final : public Suite {
  public:
   explicit IpsecMbSuite(uint32_t features)
-      : for_short_(has_all(features, kAvx2) ? &kAvx2Family : &kSseFamily),
+      : batched_(features),
+        for_short_(has_all(features, kAvx2) ? &kAvx2Family : &kSseFamily),
         for_long_(has_all(features, kAvx512 | kVaes) ? &kVaesFamily : for_short_) {}
 
   void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
@@ -76,9 +77,17 @@ class IpsecMbSuite final : public Suite {
     prepare(key, in.size())
         .decrypt(&schedule_, &context_, out, in.data(), in.size(), nonce.data(), associated.data(),
                  associated.size(), expected.data(), kTagBytes);
-    mark_secret(out, in.size());
-    return declassify(equal_bytes(expected, {tag, kTagBytes}),
-                      "whoever supplied a ciphertext knows whether it is authentic");
+    return release_verdict({out, in.size()}, expected, tag);
+  }
+
+  void seal_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes) override {
+    if (!batched_.suits(bytes)) return Suite::seal_each(boxes, nonce, bytes);
+    batched_.seal(boxes, nonce, bytes);
+  }
+
+  void open_each(std::span<Box> boxes, const Nonce& nonce, size_t bytes) override {
+    if (!batched_.suits(bytes)) return Suite::open_each(boxes, nonce, bytes);
+    batched_.open(boxes, nonce, bytes);
   }
 
   // BearSSL has no ECB, but its CBC decryption is ECB plus an XOR with the previous input block.
@@ -128,6 +137,7 @@ class IpsecMbSuite final : public Suite {
     return gcm;
   }
 
+  BatchedGcm batched_;
   alignas(64) gcm_key_data schedule_{};
   gcm_context_data context_{};
   const GcmFamily* for_short_;

@@ -1,25 +1,30 @@
 // Has the channels fill one mailbox for each client, and seals it.
+#include <algorithm>
+
 #include "enclave/epoch.hpp"
 
 namespace teems {
 namespace {
 
+// At most one batch of the cipher's.
 void seal_mailboxes(Server& server, uint32_t link, size_t first_local, Bytes sealed,
                     size_t thread) {
-  const Plan& plan = server.plan;
-  const size_t size = plan.mailbox_bytes - crypto::kTagBytes;
-  const crypto::Nonce nonce = nonce_of(Purpose::mailbox, server.epoch());
+  const size_t width = server.plan.mailbox_bytes;
   uint8_t* scratch = server.memory.thread_scratch[thread].frame.data();
-  for (size_t at = 0, local = first_local; at < sealed.size(); at += plan.mailbox_bytes, local++) {
+  std::array<crypto::Box, crypto::kMostBoxes> boxes;
+  size_t count = 0;
+  for (size_t at = 0, local = first_local; at < sealed.size(); at += width, local++) {
     const ClientSession& session = server.memory.sessions[local];
     if (session.link == link) {
-      write_mailbox(server, local, scratch);
-      server.suite(thread).seal(session.key, nonce, {}, {scratch, size}, scratch, scratch + size);
+      write_mailbox(server, local, scratch + at);
+      boxes[count++] = {&session.key, scratch + at, false};
     } else {
-      std::memset(scratch, 0, plan.mailbox_bytes);  // This client has moved to a newer link.
+      std::memset(scratch + at, 0, width);  // This client has moved to a newer link.
     }
-    std::memcpy(&sealed[at], scratch, plan.mailbox_bytes);
   }
+  server.suite(thread).seal_each({boxes.data(), count}, nonce_of(Purpose::mailbox, server.epoch()),
+                                 width - crypto::kTagBytes);
+  std::memcpy(sealed.data(), scratch, sealed.size());
 }
 
 }  // namespace
@@ -37,11 +42,14 @@ void write_mailbox(const Server& server, size_t local, uint8_t* out) {
 }
 
 void seal_mailbox_frame(Server& server, const MailboxFrame& frame, size_t thread) {
-  const size_t bytes = frame.count * server.plan.mailbox_bytes;
-  copy_out(frame.out, frame_header(Kind::mailboxes, sizeof(BatchHeader) + bytes));
+  const size_t width = server.plan.mailbox_bytes;
+  copy_out(frame.out, frame_header(Kind::mailboxes, sizeof(BatchHeader) + frame.count * width));
   copy_out(frame.out + sizeof(FrameHeader), BatchHeader{server.epoch(), frame.offset, frame.count});
-  seal_mailboxes(server, frame.link, size_t{frame.first_local} + frame.offset,
-                 {frame.out + kBatchOverhead, bytes}, thread);
+  for (size_t done = 0; done < frame.count; done += crypto::kMostBoxes) {
+    const size_t count = std::min(crypto::kMostBoxes, frame.count - done);
+    seal_mailboxes(server, frame.link, size_t{frame.first_local} + frame.offset + done,
+                   {frame.out + kBatchOverhead + done * width, count * width}, thread);
+  }
 }
 
 }  // namespace teems

@@ -24,6 +24,7 @@ inline std::vector<Path> available_paths() {
   for (const Path& path :
        {Path{"openssl", Provider::openssl, 0}, Path{"ipsec_mb_sse", Provider::ipsec_mb, kAesNi},
         Path{"ipsec_mb_avx2", Provider::ipsec_mb, kAesNi | kAvx2},
+        Path{"ipsec_mb_vaes_avx2", Provider::ipsec_mb, kAesNi | kAvx2 | kVaes},
         Path{"ipsec_mb_vaes", Provider::ipsec_mb, kAesNi | kAvx2 | kAvx512 | kVaes}}) {
     const bool cpu_has_it = (platform::cpu_features() & path.features) == path.features;
     if (cpu_has_it && make_suite(path.provider, path.features)) paths.push_back(path);

@@ -72,6 +72,39 @@ TEST_P(Crypto, RefusesEveryAlteredByteAndThenStillOpens) {
   EXPECT_EQ(opened, text);
 }
 
+// Lengths on both sides of each provider's change of method, and nonces that change or stay.
+TEST_P(Crypto, SealsBatchesAsOpenSslDoesAndRefusesOnlyTheAlteredBox) {
+  const auto reference = make_suite(Provider::openssl, 0);
+  for (size_t size = 0; size <= 800; size += 8) {
+    SCOPED_TRACE(std::to_string(size) + " bytes");
+    const size_t count = size / 16 % (kMostBoxes + 1);
+    const auto nonce = size < 64 ? Nonce{} : counting<Nonce>(static_cast<uint8_t>(size / 48));
+    std::array<Block, kMostBoxes> keys{};
+    std::vector<std::vector<uint8_t>> texts(count);
+    std::vector<Box> boxes;
+    for (uint8_t i = 0; i < count; i++) {
+      keys[i] = counting<Block>(static_cast<uint8_t>(size + i));
+      texts[i] = counting(i, size + kTagBytes);
+      boxes.push_back({&keys[i], texts[i].data(), false});
+    }
+    suite().seal_each(boxes, nonce, size);
+    for (uint8_t i = 0; i < count; i++) {
+      ASSERT_EQ(texts[i], sealed(*reference, keys[i], nonce, {}, counting(i, size)));
+    }
+
+    const auto before = texts;
+    const size_t altered = size / 32 % 3;
+    if (altered < count) texts[altered][size % 3 == 0 ? size / 2 : size + size / 16 % 16] ^= 4U;
+    suite().open_each(boxes, nonce, size);
+    for (uint8_t i = 0; i < count; i++) {
+      ASSERT_EQ(boxes[i].authentic, i != altered);
+      if (i == altered) continue;
+      ASSERT_EQ(hex(Bytes(texts[i]).first(size)), hex(counting(i, size)));
+      ASSERT_EQ(hex(Bytes(texts[i]).subspan(size)), hex(ConstBytes(before[i]).subspan(size)));
+    }
+  }
+}
+
 TEST_P(Crypto, PermutesEachBlockOnItsOwn) {
   const auto reference = make_suite(Provider::openssl, 0);
   for (const size_t count : {0, 1, 3, 127, 128, 129, 1000}) {
