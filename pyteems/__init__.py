@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from pyteems._client.records import Notice as Notice
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
+    from pyteems._formats.topic import Topic as Topic
     from pyteems._memory_fleet import Frame as Frame
     from pyteems._planner.api import plan as plan
+    from pyteems._simulated_board import Post as Post
     from pyteems._simulation import Message as Message
     from pyteems._simulation import Simulation as Simulation
     from pyteems._simulation import Token as Token
@@ -36,11 +38,13 @@ if os.name != "posix":
 _HOMES = {
     "TeemsError": "_errors",
     "Params": "_formats.params",
+    "Topic": "_formats.topic",
     "Client": "_client.client",
     "Contact": "_client.records",
     "Letter": "_client.records",
     "Notice": "_client.records",
     "Frame": "_memory_fleet",
+    "Post": "_simulated_board",
     "Message": "_simulation",
     "Simulation": "_simulation",
     "Token": "_simulation",

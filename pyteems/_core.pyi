@@ -40,6 +40,8 @@ class Plan:
     state_bytes: int
     parcel_bytes: int  # A whole frame.
     folded_bytes: int  # A whole frame.
+    posts_bytes: int  # One client's posts of one epoch, sealed for the log.
+    cells_bytes: int  # One client's checkpoint.
     def mailbox_stream_bytes(self, clients: int) -> int:
         """All the mailbox frames of one epoch, on a link with this many clients."""
 
@@ -144,6 +146,15 @@ class Enclave:
         """
     def fold(self, parcels: Buffer) -> bytes:
         """In `ingest`, folds one client's consecutive parcel frames; the first may be folded."""
+    def seal_posts(self, cursor: int, out: Buffer) -> tuple[int, int]:
+        """As `seal_parcels`, with the posts of each client that took part."""
+    def seal_cells(self, client: int) -> bytes:
+        """In `release` or `ingest`, a checkpoint of one of this server's clients."""
+    def restore_cells(self, client: int, stored: Buffer) -> str:
+        """Before `pin`, takes a client's checkpoint, if any, and its later posts.
+
+        Returns "whole", "damaged", or "incomplete" if they do not end where the state does.
+        """
     def ecalls(self) -> int:
         """How many have been made, without those of helper threads."""
     def hidden_cpu_seconds(self) -> float:
@@ -253,6 +264,10 @@ class ManualClients:
     def tag(self, offset: int) -> int: ...
     def write(self, offset: int, at: int, data: bytes) -> None:
         """Sets part of a client's next bundle, which is otherwise padding."""
+    def set_follows(self, offset: int, table: bytes) -> None:
+        """For when the clients next join."""
+    def reconnect(self) -> None:
+        """Starts to attach on a new link."""
     def begin_epoch(self) -> None: ...
     def set_absent(self, offset: int, absent: bool) -> None:
         """An absent client's bundle is held back."""

@@ -35,9 +35,18 @@ class Clients(Protocol):
 
 
 class MemoryFleet:
-    """Opens, pins and links the enclaves, anew or from `states`, and leaves them in `ingest`."""
+    """Opens, pins and links the enclaves, anew or from `states`, and leaves them in `ingest`.
 
-    def __init__(self, params: Params, backend: str, states: Sequence[bytes] = ()) -> None:
+    `restore` brings back a server's board.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        backend: str,
+        states: Sequence[bytes] = (),
+        restore: Callable[[int, _core.Enclave], None] = lambda server, enclave: None,
+    ) -> None:
         self.params = params
         self._backend = backend
         self.frames: list[Frame] = []
@@ -52,6 +61,7 @@ class MemoryFleet:
             on_failure.callback(self.close)
             for server in range(params.servers):
                 self.enclaves.append(self._open(server, states[server] if states else b""))
+                restore(server, self.enclaves[server])
             self.keys = b"".join(enclave.report()[0] for enclave in self.enclaves)
             self._link()
             on_failure.pop_all()
@@ -62,9 +72,12 @@ class MemoryFleet:
         return wire.invitation(self._door_key, first, count)
 
     def join(self, home: int, clients: Clients) -> None:
-        """Gives the clients a link to their home server, and lets them shake hands and enrol."""
-        link = self.params.servers + sum(server == home for server, _ in self._clients)
+        """Gives the clients a new link to their home server, and lets them enrol or attach."""
+        link = next(
+            at for at in itertools.count(self.params.servers) if (home, at) not in self._clients
+        )
         self.enclaves[home].connect(link)
+        self._clients = {at: each for at, each in self._clients.items() if each is not clients}
         self._clients[home, link] = clients
         while self._upload(home, link):
             self._download(home, link)

@@ -1,17 +1,18 @@
 """A whole fleet and its clients in one process, stepped by hand."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from pyteems import _core
 from pyteems._backend import check_backend, enclave_bytes
 from pyteems._errors import InputError, TeemsError
-from pyteems._formats import bundles, wire
-from pyteems._formats.params import Params, encode, plan_of, whole_number
+from pyteems._formats import board, bundles, wire
+from pyteems._formats.params import Params, check_body, encode, plan_of, whole_number
 from pyteems._machine import available_memory_bytes, format_bytes
 from pyteems._memory_fleet import Frame, MemoryFleet
+from pyteems._simulated_board import Post, SimulatedBoard
 
 _FOR_EVER = 2**48 - 1
 _Part = tuple[int, int, bytes]  # Client, place in its bundle, bytes.
@@ -58,6 +59,8 @@ class Simulation:
         self._stored: dict[int, list[Message]] = defaultdict(list)
         self._inboxes: dict[int, list[Message]] = {}
         self._grants: dict[tuple[int, int, int], Token] = {}  # By receiver, slot and phase.
+        self._board = SimulatedBoard(params)
+        self._posts: dict[int, list[Post]] = {}
         self._groups: list[_core.ManualClients] = []
         self._stopped = ""
         self._fleet = MemoryFleet(params, backend)
@@ -123,7 +126,7 @@ class Simulation:
             by_epoch[epoch].append((place, token))
         granted = {}
         for wanted in by_epoch.values():
-            self._run([self._request(token) for _, token in wanted])
+            self._run([self._request(token) for _, token in wanted], posting=False)
             for place, token in wanted:
                 data = bundles.read_notice(self._mailbox(token.receiver)).granted
                 granted[place] = replace(token, data=data)
@@ -151,14 +154,7 @@ class Simulation:
         self._check_running()
         params = self._params
         sender, receiver = self._client("sender", sender), self._client("receiver", receiver)
-        if not isinstance(body, bytes | bytearray | memoryview):
-            raise TypeError(f"body must be bytes, not {type(body).__name__}")
-        body = bytes(body)
-        if len(body) > params.max_body:
-            raise InputError(
-                f"a body of {len(body)} bytes does not fit: msg_size {params.msg_size} "
-                f"leaves {params.max_body}"
-            )
+        body = _checked_body(params, body)
         if token is not None and not (
             isinstance(token, Token) and len(token.data) == wire.TOKEN_BYTES
         ):
@@ -181,6 +177,45 @@ class Simulation:
         bundle.parts.append((sender, bundles.sent_at(params, slot), message))
         self._queued[sender] = bundle
 
+    def follow(
+        self,
+        client: int,
+        reading_key: str,
+        *,
+        where: Mapping[int, tuple[int, int]] | None = None,
+        after: int = 0,
+    ) -> None:
+        """From the next epoch on, has the client get a topic's kept posts after the stamp `after`.
+
+        `where` gives attributes their least and greatest value. A bundle holds one change of a
+        client's follows. For more it attaches again before the epoch, which is not in `observed`.
+        """
+        self._check_running()
+        self._board.follow(self._client("client", client), reading_key, where or {}, after)
+
+    def unfollow(self, client: int, reading_key: str) -> None:
+        """Ends all the client's follows of this topic."""
+        self._check_running()
+        self._board.unfollow(self._client("client", client), reading_key)
+
+    def post(
+        self,
+        client: int,
+        posting_key: str,
+        body: bytes,
+        *,
+        cell: int | None = None,
+        attributes: Sequence[int] = (),
+        lifetime: int | None = None,
+    ) -> None:
+        """Queues a post for the next `step`. It overwrites one of the client's own cells.
+
+        Without a `cell` they are used in turn. It can be read in `lifetime` epochs, its own first.
+        """
+        self._check_running()
+        client, body = self._client("client", client), _checked_body(self._params, body)
+        self._board.post(client, posting_key, body, cell, attributes, lifetime)
+
     def step(self) -> None:
         """Runs one epoch, in which every client that is online sends a bundle."""
         self._check_running()
@@ -200,6 +235,10 @@ class Simulation:
         """The `inbox` of each client that received anything in the last epoch."""
         return {client: list(self._inboxes[client]) for client in sorted(self._inboxes)}
 
+    def posts(self, client: int) -> list[Post]:
+        """What the client downloaded from the board in the last epoch."""
+        return list(self._posts.get(self._client("client", client), ()))
+
     def observed(self) -> list[Frame]:
         """What the network saw in the last epoch: each frame's link, round and size."""
         return list(self._fleet.frames)
@@ -208,8 +247,11 @@ class Simulation:
         if self._stopped:
             raise TeemsError(self._stopped)
 
-    def _run(self, parts: list[_Part]) -> None:
+    def _run(self, parts: list[_Part], *, posting: bool = True) -> None:
         self._stopped = "an epoch of this simulation was interrupted; start a new one"
+        self._attach_again()
+        uploads = self._board.take_uploads(self._offline, posting=posting)
+        parts += [(client, bundles.posts_at(self._params), data) for client, data in uploads]
         for client, at, data in parts:
             offset, home = divmod(client, self._params.servers)
             self._groups[home].write(offset, at, data)
@@ -223,7 +265,21 @@ class Simulation:
                 self._inboxes.setdefault(client, []).append(message)
             elif self._params.backlog:
                 self._stored[client].append(message)
+        self._posts = {
+            client: self._board.read(
+                client, bundles.download_in(self._params, self._mailbox(client))
+            )
+            for client in self._board.readers() - self._offline
+        }
         self._stopped = ""
+
+    def _attach_again(self) -> None:
+        servers = self._params.servers
+        for home in {client % servers for client in self._board.must_attach(self._offline)}:
+            for client, table in self._board.take_tables(home):
+                self._groups[home].set_follows(client // servers, table)
+            self._groups[home].reconnect()
+            self._fleet.join(home, self._groups[home])
 
     def _delivered(self) -> Iterator[tuple[int, Message]]:
         """The messages in the last epoch's mailboxes, each with its receiver."""
@@ -276,6 +332,12 @@ class Simulation:
         return self._groups[home].mailbox(offset)
 
 
+def _checked_body(params: Params, body: bytes) -> bytes:
+    if not isinstance(body, bytes | bytearray | memoryview):
+        raise TypeError(f"body must be bytes, not {type(body).__name__}")
+    return check_body(params, bytes(body))
+
+
 def _check_memory(params: Params, backend: str) -> None:
     slots = params.token_out + params.id_out + params.token_in + params.id_in
     needed = params.clients * slots * params.msg_size  # The clients' own bundles and mailboxes.
@@ -283,6 +345,7 @@ def _check_memory(params: Params, backend: str) -> None:
         plan = plan_of(params)
         needed = params.servers * enclave_bytes(params, backend)
         needed += params.clients * (plan.bundle_bytes + plan.mailbox_bytes)
+        needed += params.clients * params.follows * board.follow_bytes(params)
     if needed > (available := available_memory_bytes()):
         raise InputError(
             f"this simulation needs at least {format_bytes(needed)} of memory, "

@@ -6,12 +6,23 @@ from dataclasses import replace
 
 import pytest
 
+from pyteems import TeemsError
 from pyteems._audit.worlds.stepped_fleet import SMALL, SteppedFleet, without_flushing
+from pyteems._backend import check_backend
 
 
 def pytest_configure():
     # A test run in the background ignores SIGINT, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(params=["native", "sgx-sim"])
+def backend(request):
+    try:
+        check_backend(request.param)
+    except TeemsError as error:
+        pytest.skip(str(error))
+    return request.param
 
 
 @pytest.fixture

@@ -201,6 +201,23 @@ teems_status teems_enclave_fold(teems_enclave* enclave, const uint8_t* parcels,
   return seal(enclave, Sealable::fold, &cursor, parcels, parcels_bytes, out, out_bytes, written);
 }
 
+teems_status teems_enclave_seal_posts(teems_enclave* enclave, uint32_t* cursor, uint8_t* out,
+                                      size_t out_bytes, size_t* written) noexcept {
+  return seal(enclave, Sealable::posts, cursor, nullptr, 0, out, out_bytes, written);
+}
+
+teems_status teems_enclave_seal_cells(teems_enclave* enclave, uint32_t client, uint8_t* out,
+                                      size_t out_bytes, size_t* written) noexcept {
+  return seal(enclave, Sealable::cells, &client, nullptr, 0, out, out_bytes, written);
+}
+
+teems_status teems_enclave_restore_cells(teems_enclave* enclave, uint32_t client,
+                                         const uint8_t* stored, size_t stored_bytes) noexcept {
+  size_t written = 0;
+  return seal(enclave, Sealable::restored_cells, &client, stored, stored_bytes, nullptr, 0,
+              &written);
+}
+
 teems_status teems_enclave_hidden_cpu_seconds(const teems_enclave* enclave,
                                               double* seconds) noexcept {
   return guarded([&] {

@@ -2,7 +2,7 @@
 #include <cstddef>
 
 #include "api/boundary.hpp"
-#include "enclave/wire.hpp"
+#include "enclave/board_layout.hpp"
 
 namespace teems::api {
 
@@ -32,6 +32,7 @@ using namespace teems::api;  // NOLINT(google-build-using-namespace)
 teems_status teems_make_plan(const teems_params* params, teems_plan* plan) noexcept {
   return guarded([&] {
     const Plan whole = make_plan(checked_params(params));
+    const BoardLayout board(whole.params);
     write_struct<teems_plan>({.size = 0,
                               .client_links = static_cast<uint32_t>(whole.client_links),
                               .max_clients = whole.max_clients,
@@ -43,7 +44,9 @@ teems_status teems_make_plan(const teems_params* params, teems_plan* plan) noexc
                               .state_bytes = whole.state_bytes,
                               .parcel_bytes = whole.parcel_bytes,
                               .folded_bytes = whole.folded_bytes,
-                              .frame_mailboxes = whole.frame_mailboxes},
+                              .frame_mailboxes = whole.frame_mailboxes,
+                              .posts_bytes = board.stored_bytes(whole.params.post_out),
+                              .cells_bytes = board.stored_bytes(whole.params.post_keep)},
                              plan, "plan");
     return Status::ok;
   });

@@ -76,11 +76,16 @@ typedef struct teems_params {
   uint32_t token_cycle;
   uint32_t engine;
   uint32_t backlog;
+  uint32_t post_out;  // From here on, zeros switch a channel off.
+  uint32_t post_in;
+  uint32_t post_keep;
+  uint32_t follows;
+  uint32_t filter_depth;
 } teems_params;
 
 // An initialiser with the defaults.
 #define TEEMS_PARAMS(clients, servers) \
-  { sizeof(teems_params), (clients), (servers), 1, 256, 1, 1, 1, 1, 1, 0, 0 }
+  { sizeof(teems_params), (clients), (servers), 1, 256, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0 }
 
 // The sizes for one server. All servers of a fleet have the same.
 typedef struct teems_plan {
@@ -96,6 +101,8 @@ typedef struct teems_plan {
   uint64_t parcel_bytes;  // A whole frame, as is the next.
   uint64_t folded_bytes;
   uint64_t frame_mailboxes;  // The most in one frame.
+  uint64_t posts_bytes;      // One client's posts of one epoch, sealed for the log.
+  uint64_t cells_bytes;      // One client's cells, sealed as a checkpoint.
 } teems_plan;
 
 teems_status teems_make_plan(const teems_params* params, teems_plan* plan) TEEMS_NOEXCEPT;
@@ -264,6 +271,20 @@ teems_status teems_enclave_seal_parcels(teems_enclave* enclave, uint32_t* cursor
 teems_status teems_enclave_fold(teems_enclave* enclave, const uint8_t* parcels,
                                 size_t parcels_bytes, uint8_t* out, size_t out_bytes,
                                 size_t* written) TEEMS_NOEXCEPT;
+
+// A board that stores needs these three as well; docs/board.md has the order. As
+// teems_enclave_seal_parcels, writes the posts of each client that took part.
+teems_status teems_enclave_seal_posts(teems_enclave* enclave, uint32_t* cursor, uint8_t* out,
+                                      size_t out_bytes, size_t* written) TEEMS_NOEXCEPT;
+// In TEEMS_STAGE_RELEASE or TEEMS_STAGE_INGEST, writes a checkpoint of one of this server's
+// clients.
+teems_status teems_enclave_seal_cells(teems_enclave* enclave, uint32_t client, uint8_t* out,
+                                      size_t out_bytes, size_t* written) TEEMS_NOEXCEPT;
+// Before teems_enclave_pin, takes a client's checkpoint, if it has one, and then its later posts.
+// TEEMS_BAD_PARCELS says that a piece is damaged or out of place, and TEEMS_BAD_STATE that all are
+// sound but do not end where the sealed state does.
+teems_status teems_enclave_restore_cells(teems_enclave* enclave, uint32_t client,
+                                         const uint8_t* stored, size_t stored_bytes) TEEMS_NOEXCEPT;
 
 // So far, the CPU time of parallel work that would be off the critical path with a core for each
 // thread. It must not overlap another call on this enclave.

@@ -36,7 +36,14 @@ class Words {
     for (uint32_t& value : values) value = number();
     return values;
   }
-  Params params() { return load<Params>(bytes_of(numbers<sizeof(Params) / 4>()).data()); }
+  // How many words, then those.
+  Params params() {
+    std::array<uint32_t, sizeof(Params) / 4> words{};
+    const size_t count = number();
+    require(count <= words.size(), "there are too many parameters");
+    for (uint32_t& word : std::span(words).first(count)) word = number();
+    return load<Params>(bytes_of(words).data());
+  }
 
  private:
   char** next_;

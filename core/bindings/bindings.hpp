@@ -58,7 +58,12 @@ T from_python(py::handle object) {
 }
 
 inline Params params_from(py::handle object) {
-  const auto params = from_python<Params>(object);
+  const View view(object);
+  if (view.size() < kFirstParamsBytes || view.size() > sizeof(Params)) {
+    throw std::invalid_argument("these are not encoded parameters");
+  }
+  Params params{};
+  std::memcpy(&params, view.data(), view.size());
   if (const char* fault = fault_of(params)) throw std::invalid_argument(fault);
   return params;
 }

@@ -118,6 +118,28 @@ class Handle {
     return py::make_tuple(written, cursor);
   }
 
+  py::tuple seal_posts(uint32_t cursor, py::handle out) {
+    const View view(out, PyBUF_WRITABLE);
+    const size_t written = written_to(view.bytes(), teems_enclave_seal_posts, &cursor).size();
+    return py::make_tuple(written, cursor);
+  }
+
+  py::bytes seal_cells(uint32_t client) {
+    std::vector<uint8_t> out(plan_.cells_bytes);
+    return to_python(written_to(out, teems_enclave_seal_cells, client));
+  }
+
+  std::string restore_cells(uint32_t client, py::handle stored) {
+    const View view(stored);
+    const std::shared_ptr<teems_enclave> held = shared();
+    const teems_status status = without_gil(
+        [&] { return teems_enclave_restore_cells(held.get(), client, view.data(), view.size()); });
+    if (status == TEEMS_BAD_PARCELS) return "damaged";
+    if (status == TEEMS_BAD_STATE) return "incomplete";
+    check(status);
+    return "whole";
+  }
+
   double hidden_cpu_seconds() {
     double seconds = 0;
     call(teems_enclave_hidden_cpu_seconds, &seconds);
@@ -211,6 +233,9 @@ void bind_enclave(py::module_& module) {
       .def("progress", [](Handle& handle) { return handle.progress(0); })
       .def("seal_state", &Handle::seal_state)
       .def("seal_parcels", &Handle::seal_parcels)
+      .def("seal_posts", &Handle::seal_posts)
+      .def("seal_cells", &Handle::seal_cells)
+      .def("restore_cells", &Handle::restore_cells)
       .def("fold", &Handle::fold)
       .def("hidden_cpu_seconds", &Handle::hidden_cpu_seconds)
       .def("ecalls", [](const Handle& handle) { return api::calls_into(*handle.shared()); })

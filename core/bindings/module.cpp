@@ -46,6 +46,8 @@ void bind_plan(py::module_& module) {
       .def_readonly("state_bytes", &teems_plan::state_bytes)
       .def_readonly("parcel_bytes", &teems_plan::parcel_bytes)
       .def_readonly("folded_bytes", &teems_plan::folded_bytes)
+      .def_readonly("posts_bytes", &teems_plan::posts_bytes)
+      .def_readonly("cells_bytes", &teems_plan::cells_bytes)
       .def(
           "mailbox_stream_bytes",
           [](const teems_plan& plan, uint32_t clients) {

@@ -55,6 +55,11 @@ void bind_manual_clients(py::module_& module) {
            [](ManualClients& clients, size_t offset) { return clients.group().tags().at(offset); })
       .def("write", [](ManualClients& clients, size_t offset, size_t at,
                        py::handle data) { clients.write(offset, at, View(data).bytes()); })
+      .def("set_follows",
+           [](ManualClients& clients, size_t offset, py::handle table) {
+             clients.set_follows(offset, View(table).bytes());
+           })
+      .def("reconnect", [](ManualClients& clients) { clients.group().reconnect(false); })
       .def("begin_epoch", [](ManualClients& clients) { clients.group().begin_epoch(); })
       .def("set_absent", &ManualClients::set_absent)
       .def("mailboxes", [](ManualClients& clients) { return to_python(clients.mailboxes()); })

@@ -1,6 +1,9 @@
 // What a channel does for its server, and what it may see of it.
 #pragma once
 
+#include <optional>
+
+#include "enclave/ecalls.hpp"
 #include "enclave/memory.hpp"
 #include "enclave/registry.hpp"
 
@@ -15,14 +18,21 @@ class Home {
         accounts_(memory.accounts),
         credentials_(memory.credentials),
         sessions_(memory.sessions),
-        notices_(memory.notices) {}
+        notices_(memory.notices),
+        links_(memory.links),
+        servers_(memory.peers.size()) {}
 
-  // These two are public. A provisional enrolment counts.
+  // These three are public. A provisional enrolment counts.
   [[nodiscard]] bool is_enrolled(size_t local) const {
     return accounts_[local].standing != Standing::free;
   }
   [[nodiscard]] bool is_included(size_t local) const {
     return sessions_[local].included_epoch == restarts_->epoch;
+  }
+  // It is included, and still on a link that has brought its whole table of follows.
+  [[nodiscard]] bool is_listening(size_t local) const {
+    const uint32_t link = sessions_[local].link;
+    return is_included(local) && link != 0 && links_[link - servers_].follows_due == 0;
   }
   [[nodiscard]] SecretWord tag(size_t local) const { return credentials_[local].tag; }
   // The head of the client's next mailbox.
@@ -37,6 +47,8 @@ class Home {
   std::span<const Credential> credentials_;
   std::span<const ClientSession> sessions_;
   std::span<Notice> notices_;
+  std::span<const ClientLink> links_;
+  size_t servers_;
 };
 
 // One frame's bundles in the clear, on one thread. Row i is of the local client `first_local + i`.
@@ -46,6 +58,16 @@ struct Bundles {
   std::span<const uint32_t> included;  // The rows that may be read.
   size_t thread;
   crypto::Suite& suite;
+};
+
+// The arguments of the ECALL `seal`. Both buffers are the host's.
+struct HostCall {
+  Sealable what;
+  Stage stage;
+  uint32_t& cursor;
+  ConstBytes in;
+  Bytes out;
+  size_t& written;
 };
 
 // A channel on one server. Its part between the close and the release is in the schedule.
@@ -63,6 +85,16 @@ class ChannelState {
   // These get the whole mailbox or folded parcel, and touch only the channel's own field.
   virtual void write_mailbox(size_t local, uint8_t* mailbox) const = 0;
   virtual void fold(uint64_t epoch, const uint8_t* mailbox, uint8_t* folded) const = 0;
+
+  // One entry of the table that a client sends when it attaches. They come in order.
+  virtual void take_follow(const Context& /*context*/, size_t /*local*/, size_t /*place*/,
+                           const uint8_t* /*entry*/) {}
+  // Nothing if the call is for another channel.
+  virtual std::optional<Status> answer(const Context& /*context*/, const HostCall& /*call*/) {
+    return std::nullopt;
+  }
+  // Whether the host has brought back all that the sealed state says it stored for this channel.
+  [[nodiscard]] virtual bool is_restored() const { return true; }
 };
 
 using ChannelStates = std::vector<std::unique_ptr<ChannelState>>;

@@ -53,7 +53,8 @@ bool drain_greeting(Server& server, ClientLink& link, Bytes out, size_t& written
 bool drain_preamble(Server& server, ClientLink& link, Bytes out, size_t& written) {
   written = drain_outbox(link.outbox, out);
   return link.outbox.size == 0 && link.state == LinkState::ready &&
-         drain_greeting(server, link, out, written) && server.stage == Stage::release;
+         drain_greeting(server, link, out, written) && server.stage == Stage::release &&
+         link.takes_part(server.epoch());
 }
 
 }  // namespace
@@ -101,6 +102,23 @@ Status answer_request(Server& server, uint32_t number, ConstBytes body) {
     post_reply(server, link, bytes_of(given));
   }
   link.state = given.reply.answer == Answer::accepted ? LinkState::ready : LinkState::refused;
+  return Status::ok;
+}
+
+Status take_follows(Server& server, uint32_t number, ConstBytes body) {
+  ClientLink& link = client_link(server, number);
+  const Bytes sealed = server.memory.thread_scratch[0].frame.first(body.size());
+  std::memcpy(sealed.data(), body.data(), body.size());
+  if (!link.channel.open_control(server.suite(), sealed, sealed.data())) return Status::bad_frame;
+  const size_t follows = server.params.follows;
+  for (size_t at = 0; at < body.size() - crypto::kTagBytes; at += server.plan.follow_bytes) {
+    const size_t entry = link.clients * follows - link.follows_due--;
+    const size_t local = link.first_local + entry / follows;
+    if (server.memory.sessions[local].link != number) continue;
+    for (const auto& channel : server.channels) {
+      channel->take_follow(server.context(), local, entry % follows, &sealed[at]);
+    }
+  }
   return Status::ok;
 }
 

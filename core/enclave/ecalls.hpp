@@ -45,7 +45,8 @@ enum class Stage : uint32_t {
   commit = 26,
 };
 
-enum class Sealable : uint32_t { state, parcels, fold };
+// From `posts` on, a channel answers.
+enum class Sealable : uint32_t { state, parcels, fold, posts, cells, restored_cells };
 
 struct Config {
   Params params;
@@ -105,7 +106,7 @@ class Ecalls {
   virtual Status drain_many(Bytes slices, Bytes out) = 0;
   virtual Status close_batch() = 0;
   virtual Status work() = 0;
-  // `cursor` counts through the clients for parcels; `in` holds the parcels for a fold.
+  // `cursor` counts through the clients, or names one; `in` holds what is folded or restored.
   virtual Status seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out,
                       size_t& written) = 0;
   virtual Status progress(uint32_t link, Progress& out) = 0;

@@ -23,6 +23,13 @@ bool is_running(const Server& server) {
          server.stage != Stage::hello;
 }
 
+Status ask_channels(Server& server, const HostCall& call) {
+  for (const auto& channel : server.channels) {
+    if (const auto status = channel->answer(server.context(), call)) return *status;
+  }
+  return Status::bad_argument;
+}
+
 // Calls `serve` on a copy of each of the host's slices that is in range, and copies them back.
 template <class Collector, class Serve>
 Status serve_slices(Server& server, Bytes slices, size_t buffer_bytes, const Serve& serve) {
@@ -192,13 +199,15 @@ Status Enclave::work() {
 Status Enclave::seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) {
   written = 0;
   return when_open([&](Server& server) {
+    if (what > Sealable::fold) {
+      return ask_channels(server, {what, server.stage, cursor, in, out, written});
+    }
     if (server.params.backlog == 0 || !is_running(server)) return Status::out_of_order;
     if (what == Sealable::fold) return fold_parcels(server, in, out, written);
     // Only here does the state name a whole epoch, with all of its grants and none of the next.
     if (server.stage != Stage::storing) return Status::out_of_order;
-    if (what == Sealable::state) return seal_state(server, out, written);
-    return what == Sealable::parcels ? seal_parcels(server, cursor, out, written)
-                                     : Status::bad_argument;
+    return what == Sealable::state ? seal_state(server, out, written)
+                                   : seal_parcels(server, cursor, out, written);
   });
 }
 

@@ -47,11 +47,18 @@ Answer check_proof(const Server& server, Range range, const Channel& channel,
              : Answer::bad_proof;
 }
 
+uint32_t pace_of(const Server& server, const Request& request) {
+  return is_paced(server.params) ? std::clamp(request.pace, 1U, kSlowestPace) : 1;
+}
+
 // The caller gives them their keys.
 void take_sessions(Server& server, uint32_t link, const Request& request, Range range) {
   ClientLink& state = client_link(server, link);
   state.first_local = range.first_local;
   state.clients = state.sessions_held = range.clients;
+  state.follows_due = range.clients * server.params.follows;
+  state.first_epoch = server.epoch();
+  state.pace = pace_of(server, request);
   state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
   for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
     ClientSession& session = server.memory.sessions[local];

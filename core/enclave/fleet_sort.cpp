@@ -54,32 +54,32 @@ void FleetSort::sort(Schedule& epoch, const std::string& name) const {
 }
 
 void FleetSort::bring_rows(Schedule& epoch, const std::string& name) const {
-  follow(epoch, oblivious::replay, first_tape_, 0);
-  if (alone()) return follow(epoch, oblivious::replay, table_tape_, 0);
+  follow(epoch, Way::there, first_tape_, 0);
+  if (alone()) return follow(epoch, Way::there, table_tape_, 0);
   epoch.exchange(name + "_spread",
                  {round_robin(columns_.servers, columns_.share()), rows_[0], rows_[1]});
-  follow(epoch, oblivious::replay, shares_tape_, 1);
-  follow(epoch, oblivious::replay, table_tape_, 1);
+  follow(epoch, Way::there, shares_tape_, 1);
+  follow(epoch, Way::there, table_tape_, 1);
   epoch.exchange(name + "_gather", {all_to_all(columns_.piece()), rows_[1], rows_[0]});
-  follow(epoch, oblivious::replay, pieces_tape_, 0);
+  follow(epoch, Way::there, pieces_tape_, 0);
   epoch.exchange(name + "_shift", {columns_.pass_edge(), rows_[0], rows_[0]});
-  follow_edge(epoch, oblivious::replay);
+  follow_edge(epoch, Way::there);
 }
 
 void FleetSort::take_back(Schedule& epoch, const std::string& name) const {
   if (!alone()) {
-    follow_edge(epoch, oblivious::rewind);
+    follow_edge(epoch, Way::back);
     epoch.exchange(name + "_shift", {backwards(columns_.pass_edge()), rows_[0], rows_[0]});
-    follow(epoch, oblivious::rewind, pieces_tape_, 0);
+    follow(epoch, Way::back, pieces_tape_, 0);
     epoch.exchange(name + "_gather", {all_to_all(columns_.piece()), rows_[0], rows_[1]});
   }
-  follow(epoch, oblivious::rewind, table_tape_, joining_buffer());
+  follow(epoch, Way::back, table_tape_, joining_buffer());
   if (!alone()) {
-    follow(epoch, oblivious::rewind, shares_tape_, 1);
+    follow(epoch, Way::back, shares_tape_, 1);
     epoch.exchange(name + "_spread", {backwards(round_robin(columns_.servers, columns_.share())),
                                       rows_[1], rows_[0]});
   }
-  follow(epoch, oblivious::rewind, first_tape_, 0);
+  follow(epoch, Way::back, first_tape_, 0);
 }
 
 void FleetSort::scan(Schedule& epoch, const std::string& name, oblivious::Scan kind,
@@ -99,9 +99,6 @@ void FleetSort::scan(Schedule& epoch, const std::string& name, oblivious::Scan k
     tails_[context.server] = {keys.high.back(), keys.low.back(), own.values.back()};
   });
   if (alone()) return;
-  const auto to_later_servers = [](size_t sender, size_t receiver) {
-    return Transfer{sender < receiver ? 1U : 0U, {sender}, {sender}};
-  };
   epoch.exchange(name + "_look", {to_later_servers, as_rows(tails_), as_rows(tails_)});
   epoch.compute([*this, kind, differ](const Context& context) {
     if (context.server == 0) return;
@@ -125,18 +122,29 @@ void FleetSort::merge(Schedule& epoch, oblivious::Tape tape, size_t buffer) cons
   });
 }
 
-void FleetSort::follow(Schedule& epoch, Follow how, oblivious::Tape tape, size_t buffer) const {
+void FleetSort::follow_tape(const oblivious::Machine& machine, Way way, const oblivious::Tape& tape,
+                            Rows rows) {
+  const auto follow = [&](auto items) {
+    if (way == Way::there) return oblivious::replay(machine, tape, items);
+    oblivious::rewind(machine, tape, items);
+  };
+  // Words go through the key kernels, which move several with each instruction.
+  if (rows.width != sizeof(SecretWord)) return follow(rows);
+  follow(std::span(reinterpret_cast<SecretWord*>(rows.data), rows.count));
+}
+
+void FleetSort::follow(Schedule& epoch, Way way, oblivious::Tape tape, size_t buffer) const {
   if (tape.count == 0) return;
   epoch.compute([=, rows = some_rows(rows_[buffer], 0, tape.count)](const Context& context) {
-    how(context.machine, tape, rows);
+    follow_tape(context.machine, way, tape, rows);
   });
 }
 
-void FleetSort::follow_edge(Schedule& epoch, Follow how) const {
-  epoch.compute([*this, how](const Context& context) {
+void FleetSort::follow_edge(Schedule& epoch, Way way) const {
+  epoch.compute([*this, way](const Context& context) {
     if (columns_.is_last(context.server)) return;
-    how(context.machine, edge_tape_,
-        some_rows(rows_[0], columns_.items - columns_.edge, edge_tape_.count));
+    follow_tape(context.machine, way, edge_tape_,
+                some_rows(rows_[0], columns_.items - columns_.edge, edge_tape_.count));
   });
 }
 

@@ -64,15 +64,17 @@ class FleetSort {
     SecretWord value;
   };
 
-  using Follow = void (*)(const oblivious::Machine&, const oblivious::Tape&, Rows);
+  enum class Way : uint8_t { there, back };
 
   [[nodiscard]] bool alone() const { return columns_.servers == 1; }
   // Where the table joins.
   [[nodiscard]] size_t joining_buffer() const { return alone() ? 0 : 1; }
 
   void merge(Schedule& epoch, oblivious::Tape tape, size_t buffer) const;
-  void follow(Schedule& epoch, Follow how, oblivious::Tape tape, size_t buffer) const;
-  void follow_edge(Schedule& epoch, Follow how) const;
+  static void follow_tape(const oblivious::Machine& machine, Way way, const oblivious::Tape& tape,
+                          Rows rows);
+  void follow(Schedule& epoch, Way way, oblivious::Tape tape, size_t buffer) const;
+  void follow_edge(Schedule& epoch, Way way) const;
   void send_keys(Schedule& epoch, std::string name, Pattern pattern, size_t from, size_t to) const;
 
   Columns columns_;

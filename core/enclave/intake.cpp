@@ -22,6 +22,12 @@ bool is_expected(const Plan& plan, const ClientLink& link, const FrameHeader& he
            (header.length == sizeof(Request) + crypto::kTagBytes ||
             header.length == sizeof(LongRequest) + crypto::kTagBytes);
   }
+  if (link.follows_due > 0) {
+    const size_t entries = (header.length - crypto::kTagBytes) / plan.follow_bytes;
+    return header.kind == Kind::control && header.length <= kMaxNoiseBytes && entries > 0 &&
+           entries <= link.follows_due &&
+           header.length == entries * plan.follow_bytes + crypto::kTagBytes;
+  }
   const size_t most = std::min(link.clients, plan.frame_bundles) * plan.bundle_bytes;
   return link.state == LinkState::ready && header.kind == Kind::bundles &&
          header.length > sizeof(BatchHeader) && header.length <= sizeof(BatchHeader) + most;
@@ -31,7 +37,7 @@ bool is_expected(const Plan& plan, const ClientLink& link, const FrameHeader& he
 bool is_early(const Server& server, const ClientLink& link, const uint8_t* body) {
   const uint64_t epoch = copy_in<BatchHeader>(body).epoch;
   return link.may_send_early && epoch > server.epoch() &&
-         epoch <= server.epoch() + kMostEpochsEarly;
+         epoch <= server.epoch() + kMostEpochsEarly * link.pace;
 }
 
 }  // namespace
@@ -55,7 +61,8 @@ void Intake::feed(uint32_t link, ConstBytes in, size_t& consumed, Status& status
       add_handshake(link, rest.data(), status);
     } else if (header.kind == Kind::control) {
       open_bundles();  // It may take their sessions.
-      status = answer_request(server_, link, rest.first(header.length));
+      const auto take = state.follows_due > 0 ? take_follows : answer_request;
+      status = take(server_, link, rest.first(header.length));
     } else if (is_early(server_, state, rest.data())) {
       break;
     } else {
@@ -82,7 +89,10 @@ Status Intake::add_bundles(uint32_t link, ConstBytes body) {
     return Status::bad_frame;
   }
   // Late or repeated. Offsets that only rise also keep two threads off one client.
-  if (batch.epoch != server_.epoch() || batch.offset < state.next_bundle) return Status::ok;
+  if (batch.epoch != server_.epoch() || batch.offset < state.next_bundle ||
+      !state.takes_part(batch.epoch)) {
+    return Status::ok;
+  }
   state.next_bundle = size_t{batch.offset} + batch.count;
   frames_[frame_count_++] = {link, static_cast<uint32_t>(state.first_local + batch.offset),
                              sealed.data(), sealed.size()};

@@ -25,8 +25,8 @@ crypto::Digest hash_joined(crypto::Suite& suite, std::initializer_list<ConstByte
 }  // namespace
 
 crypto::Digest manifest_hash(crypto::Suite& suite, const Params& params, ConstBytes keys) {
-  return hash_joined<64 + kMaxServers * sizeof(crypto::Key)>(
-      suite, {label("TEEMS manifest"), bytes_of(params), keys});
+  return hash_joined<16 + sizeof params + kMaxServers * sizeof(crypto::Key)>(
+      suite, {label("TEEMS manifest"), bytes_of(params).first(encoded_bytes(params)), keys});
 }
 
 crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, uint32_t first,
@@ -60,6 +60,28 @@ crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
 
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key) {
   return load<crypto::Block>(hash_joined(suite, {label("C"), chain_key}).data());
+}
+
+crypto::Block writing_half(crypto::Suite& suite, const crypto::Block& secret) {
+  return load<crypto::Block>(hash_joined(suite, {label("TEEMS post"), secret}).data());
+}
+
+crypto::Block reading_half(crypto::Suite& suite, const crypto::Block& secret) {
+  return load<crypto::Block>(hash_joined(suite, {label("TEEMS read"), secret}).data());
+}
+
+crypto::Block label_salt(crypto::Suite& suite, const crypto::Key& fleet_key) {
+  return load<crypto::Block>(hash_joined(suite, {label("T"), fleet_key}).data());
+}
+
+crypto::Digest salted_label(crypto::Suite& suite, const crypto::Block& salt,
+                            const crypto::Block& writing, const crypto::Block& reading) {
+  return hash_joined(suite, {label("L"), salt, writing, reading});
+}
+
+crypto::Key stored_posts_key(crypto::Suite& suite, const crypto::Key& fleet_key,
+                             ConstBytes header) {
+  return hash_joined<96>(suite, {label("B"), fleet_key, header});
 }
 
 void Channel::ratchet(crypto::Suite& suite) {

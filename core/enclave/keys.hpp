@@ -30,6 +30,15 @@ crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
                           const IncarnationId& incarnation, uint64_t epoch);
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key);
 
+// Hw and Hr of docs/board.md.
+crypto::Block writing_half(crypto::Suite& suite, const crypto::Block& secret);
+crypto::Block reading_half(crypto::Suite& suite, const crypto::Block& secret);
+// Only part of a label is sorted. The salt keeps clients from searching for one that collides.
+crypto::Block label_salt(crypto::Suite& suite, const crypto::Key& fleet_key);
+crypto::Digest salted_label(crypto::Suite& suite, const crypto::Block& salt,
+                            const crypto::Block& writing, const crypto::Block& reading);
+crypto::Key stored_posts_key(crypto::Suite& suite, const crypto::Key& fleet_key, ConstBytes header);
+
 inline void xor_into(crypto::Block& sum, const crypto::Block& term) {
   for (size_t i = 0; i < sum.size(); i++) sum[i] ^= term[i];
 }

@@ -46,6 +46,7 @@ bool open_incarnation(Server& server);
 ClientLink& client_link(Server& server, uint32_t link);
 void reset_client(Server& server, uint32_t link, bool connected);
 Status answer_request(Server& server, uint32_t number, ConstBytes body);
+Status take_follows(Server& server, uint32_t number, ConstBytes body);
 
 // What clients are sent. Mailboxes are collected from any number of links, for the threads to seal.
 class Outflow {

@@ -6,11 +6,16 @@ namespace teems {
 namespace {
 
 ChannelStates open_channels(Schedule& schedule, const Home& home) {
+  const Params& params = schedule.plan.params;
   ChannelStates states;
   FieldBytes start = kFirstFields;
   for (const ChannelType& channel : channels()) {
-    states.push_back(channel.open(schedule, home, start));
-    start += channel.fields(schedule.plan.params);
+    const FieldBytes fields = channel.fields(params);
+    // A fleet with no channel at all still runs the first one's rounds.
+    if (fields.bundle + fields.mailbox > 0 || (channel.position == 0 && !is_paced(params))) {
+      states.push_back(channel.open(schedule, home, start));
+    }
+    start += fields;
   }
   return states;
 }

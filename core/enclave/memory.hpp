@@ -81,11 +81,16 @@ struct ClientLink {
   size_t clients;
   size_t sessions_held;  // Falls as newer links take its clients.
   size_t credentials_sent;
+  size_t follows_due;    // Entries of its clients' tables. Until they are in, no bundle is taken.
+  uint64_t first_epoch;  // It takes part in this one, and then in every `pace`-th.
+  uint32_t pace;
   bool owed_history;
   bool may_send_early;
   uint64_t cursor_epoch;  // The epoch that the next two count in.
   size_t next_bundle;
   size_t next_mailbox;
+
+  [[nodiscard]] bool takes_part(uint64_t epoch) const { return (epoch - first_epoch) % pace == 0; }
 };
 
 struct PeerLink {

@@ -73,6 +73,7 @@ bool may_follow(const Server& server, const std::optional<ParcelHeader>& before,
 Status seal_parcels(Server& server, uint32_t& cursor, Bytes out, size_t& written) {
   const Bytes frame = server.memory.thread_scratch[0].frame.first(server.plan.parcel_bytes);
   if (out.size() < frame.size()) return Status::bad_argument;
+  if (is_paced(server.params)) return Status::ok;
   for (; cursor < server.home_clients && frame.size() <= out.size() - written; cursor++) {
     if (!is_enrolled(server, cursor)) continue;
     write_mailbox(server, cursor, contents(frame).data());

@@ -53,6 +53,9 @@ Status pin_manifest(Server& server, ConstBytes keys) {
   if (server.memory.manifest_keys[server.index] != server.identity.public_key) {
     return Status::wrong_manifest;
   }
+  for (const auto& channel : server.channels) {
+    if (!channel->is_restored()) return Status::bad_state;
+  }
   restarts.manifest_hash = hash;
   server.stage = Stage::linking;
   return Status::ok;

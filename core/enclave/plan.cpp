@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "enclave/board_layout.hpp"
 #include "enclave/channel.hpp"
 #include "enclave/mail_layout.hpp"
 #include "enclave/sealed_state.hpp"
@@ -35,6 +36,7 @@ void plan_frames(Plan& plan) {
   plan.parcel_bytes = kParcelOverhead + plan.mailbox_bytes - crypto::kTagBytes;
   plan.folded_bytes = kParcelOverhead + fields.folded;
   plan.max_client_frame_bytes = kBatchOverhead + plan.bundle_bytes;
+  plan.follow_bytes = BoardLayout(plan.params).follow_bytes();
   plan.max_frame_bytes =
       std::max({kBatchOverhead + kMaxNoiseBytes, plan.max_client_frame_bytes, plan.parcel_bytes});
 }
@@ -55,7 +57,30 @@ Plan plan_traffic(const Params& params) {
   return plan;
 }
 
+const char* fault_of_board(const Params& params) {
+  if (!has_board(params)) return nullptr;
+  if (!within(params.post_out, 1, kMaxSlots) || !within(params.post_in, 1, kMaxSlots) ||
+      !within(params.post_keep, 1, 65536) || !within(params.follows, 1, 1024)) {
+    return "a board needs post_out and post_in from 1 to 64, post_keep from 1 to 65536, and "
+           "follows from 1 to 1024";
+  }
+  if (params.filter_depth > 256) return "filter_depth must be from 0 to 256";
+  const bool fits = uint64_t{params.clients} * params.post_keep <= kMaxRows + 1;
+  return fits ? nullptr : "clients times post_keep must be at most 2^31";
+}
+
 }  // namespace
+
+size_t encoded_bytes(const Params& params) {
+  size_t size = sizeof params;
+  while (size > kFirstParamsBytes && bytes_of(params)[size - 1] == 0) size--;
+  return size;
+}
+
+bool is_paced(const Params& params) {
+  return (params.token_out | params.token_in | params.id_out | params.id_in) == 0 &&
+         encoded_bytes(params) > kFirstParamsBytes;
+}
 
 const char* fault_of(const Params& params) {
   if (params.version != Params{}.version) return "these parameters are of another version";
@@ -71,6 +96,7 @@ const char* fault_of(const Params& params) {
   }
   if (!within(params.token_cycle, 1, 256)) return "token_cycle must be from 1 to 256";
   if (find_engine(params.engine) == nullptr) return "this build has no engine with that number";
+  if (const char* fault = fault_of_board(params)) return fault;
   if (all_fields(params).folded > kMaxFoldedBytes) {
     return "a client's backlogs would pass 64 MiB: lower backlog, token_in, token_cycle or "
            "msg_size";

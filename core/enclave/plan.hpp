@@ -19,7 +19,19 @@ struct Params {
   uint32_t token_cycle = 1;
   uint32_t engine = 0;  // Its number in the registry.
   uint32_t backlog = 0;
+  // Zeros at the end of these are not encoded, so a fleet without them keeps its hash.
+  uint32_t post_out = 0;
+  uint32_t post_in = 0;
+  uint32_t post_keep = 0;
+  uint32_t follows = 0;
+  uint32_t filter_depth = 0;
 };
+
+inline constexpr size_t kFirstParamsBytes = 48;
+size_t encoded_bytes(const Params& params);
+// With no token or ID slots but another channel, nothing is due to a client in a given epoch. So
+// it chooses its pace, and gets no parcels.
+bool is_paced(const Params& params);
 
 inline constexpr size_t kMaxServers = 256;
 inline constexpr size_t kMaxSlots = 64;
@@ -57,6 +69,7 @@ struct Plan {
   size_t folded_bytes;
   size_t max_frame_bytes;
   size_t max_client_frame_bytes;
+  size_t follow_bytes;  // Of one entry in the table that a client sends when it attaches.
 
   size_t state_bytes;
   size_t durable_bytes;  // The start of the arena, which is sealed.

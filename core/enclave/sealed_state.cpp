@@ -12,6 +12,10 @@ constexpr size_t kChunkBytes = 61440;
 constexpr std::array<char, 12> kMagic{"TEEMS state"};
 constexpr uint32_t kStateVersion = 2;  // Version 1 lacks the last tables, for which zeros do.
 
+using FirstParams = std::array<uint8_t, kFirstParamsBytes>;
+
+FirstParams first_of(const Params& params) { return load<FirstParams>(bytes_of(params).data()); }
+
 // Every chunk authenticates it.
 struct StateHeader {
   std::array<char, 12> magic;
@@ -19,7 +23,7 @@ struct StateHeader {
   uint64_t epoch;  // For the host, which must find one that all servers have.
   uint64_t serial;
   uint64_t server;
-  Params params;
+  FirstParams params;  // The manifest's hash, which is sealed, covers the others too.
   SealedKey key;
 };
 static_assert(sizeof(StateHeader) == 728);
@@ -44,9 +48,13 @@ size_t sealed_state_bytes(size_t durable_bytes) {
 
 Status seal_state(Server& server, Bytes out, size_t& written) {
   if (out.size() < server.plan.state_bytes) return Status::bad_argument;
-  StateHeader header{
-      kMagic, kStateVersion, server.epoch(), server.storage_serial++, server.index, server.params,
-      {}};
+  StateHeader header{kMagic,
+                     kStateVersion,
+                     server.epoch(),
+                     server.storage_serial++,
+                     server.index,
+                     first_of(server.params),
+                     {}};
   // A key of its own, so that what is in memory later opens no earlier state.
   crypto::Key key;
   server.random().fill(key);
@@ -73,8 +81,7 @@ Status restore_state(Server& server, ConstBytes sealed) {
   crypto::Key key;
   if (header.magic != kMagic || header.version == 0 || header.version > kStateVersion ||
       sealed.size() != sealed_state_bytes(total) || header.server != server.index ||
-      std::memcmp(&header.params, &server.params, sizeof(Params)) != 0 ||
-      !server.platform.unseal_key(header.key, key)) {
+      header.params != first_of(server.params) || !server.platform.unseal_key(header.key, key)) {
     return Status::bad_state;
   }
   mark_secret(key.data(), key.size());

@@ -60,6 +60,11 @@ inline Transfer to_all_others(size_t sender, size_t receiver) {
   return {sender == receiver ? 0U : 1U, {sender}, {sender}};
 }
 
+// The same, but only the servers after it get it.
+inline Transfer to_later_servers(size_t sender, size_t receiver) {
+  return {sender < receiver ? 1U : 0U, {sender}, {sender}};
+}
+
 // Takes every row back to where the pattern took it from.
 inline Pattern backwards(Pattern pattern) {
   return [pattern = std::move(pattern)](size_t sender, size_t receiver) {

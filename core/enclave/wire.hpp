@@ -34,6 +34,8 @@ inline constexpr size_t kBatchOverhead = sizeof(FrameHeader) + sizeof(BatchHeade
 // The newest version of joining. Frames are the same in both.
 inline constexpr uint32_t kSessionVersion = 2;
 
+inline constexpr uint32_t kSlowestPace = 4096;
+
 enum class Operation : uint32_t { enrol = 1, attach, ask_version };
 enum class Answer : uint32_t {
   accepted,
@@ -49,7 +51,7 @@ struct Request {
   Operation operation;
   uint32_t first;
   uint32_t count;
-  uint32_t unused;
+  uint32_t pace;  // Read only by a paced fleet, for which 0 is 1.
   crypto::Block invitation;
   crypto::Block proof;
 };

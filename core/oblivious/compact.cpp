@@ -5,7 +5,9 @@
 // last, no path leaves the array either, whatever its length.
 #include <algorithm>
 #include <array>
+#include <cstring>
 
+#include "oblivious/scan.hpp"
 #include "oblivious/scratch.hpp"
 #include "oblivious/switching.hpp"
 #include "oblivious/tiling.hpp"
@@ -55,6 +57,32 @@ SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep) {
   });
   route(machine, Network::butterfly(count).reversed(), keys, scratch, rows);
   return kept_before.back();
+}
+
+// In a whole butterfly the rows do not meet either if their stretch starts elsewhere.
+SecretWord gather(const Machine& machine, Rows rows, ConstBytes keep, SecretWord first, Rows buffer,
+                  Rows out) {
+  const size_t count = buffer.count;
+  const size_t width = rows.width;
+  BumpAllocator scratch(machine.scratch);
+  const auto keys = scratch.take<SecretWord>(count);
+  SecretWord place = first;
+  for (size_t i = 0; i < count; i++) {
+    const SecretBit kept = nonzero(i < rows.count ? keep[i] : 0);
+    keys[count - 1 - i] = route_key(count, i, place, kept);
+    place = place + kept.as_word();
+  }
+  const size_t grain = 8 * kLightGrain / width + 1;
+  spread(*machine.workers, rows.count, grain, [&](size_t begin, size_t end) {
+    std::memcpy(buffer.data + begin * width, rows.data + begin * width, (end - begin) * width);
+  });
+  route(machine, Network::butterfly(count).reversed(), keys, scratch, buffer);
+  spread(*machine.workers, out.count, grain, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; i++) {
+      copy_if(!less(i, first), {buffer.data + i * width, width}, out.data + i * width);
+    }
+  });
+  return place;
 }
 
 void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) {

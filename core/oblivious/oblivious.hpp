@@ -79,6 +79,13 @@ SecretBit split(const Machine& machine, std::span<SecretWord> runs, const Tape& 
 // Moves the rows whose `keep` byte is not zero to the front, in order. Returns how many.
 SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep);
 
+// Copies the rows that `compact` would keep into `out`, from the place `first` on, and returns the
+// place after them, which must be within it. Later places get rubbish. `buffer` has a power of two
+// of rows, no fewer than either. So k rows of a long table are found piece by piece, with log k
+// moves for each row.
+SecretWord gather(const Machine& machine, Rows rows, ConstBytes keep, SecretWord first, Rows buffer,
+                  Rows out);
+
 // Moves row i to positions[i]. There is one position for each row: a strictly increasing prefix
 // of secret length, then kNowhere. The other rows fill the gaps. Overwrites `positions`.
 void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions);

@@ -59,11 +59,12 @@ ClientGroup::ClientGroup(HomeServer& home, size_t first, size_t count,
   start_handshake();
 }
 
-void ClientGroup::reconnect() {
+void ClientGroup::reconnect(bool host_stores) {
   if (!joined() || !finished()) throw std::logic_error("the clients are not ready to reconnect");
   request_.operation = Operation::attach;
   parcel_epoch_ = left_epoch_ = epoch_;
   parcel_client_ = 0;
+  parcels_due_ = host_stores && plan_->params.backlog > 0 && !is_paced(plan_->params);
   start_handshake();
 }
 
@@ -153,9 +154,10 @@ void ClientGroup::read_reply(ConstBytes plain) {
                     std::to_string(static_cast<uint32_t>(reply.answer)));
   }
   accepted_ = true;
+  follows_due_ = clients_ * plan_->params.follows;
   epoch_ = reply.epoch - 1;
   if (request_.operation == Operation::attach) {
-    due_ = plan_->params.backlog > 0 ? Kind::parcel : Kind::mailboxes;
+    due_ = parcels_due_ ? Kind::parcel : Kind::mailboxes;
   }
 }
 
@@ -202,6 +204,28 @@ void ClientGroup::read_mailboxes(ConstBytes body) {
   }
 }
 
+size_t ClientGroup::drain_follows(Bytes out) {
+  const size_t follows = plan_->params.follows;
+  const size_t width = plan_->follow_bytes;
+  // A host takes no longer frame from a single client than its bundle.
+  const size_t most_bytes = clients_ == 1 ? plan_->bundle_bytes : kMaxNoiseBytes;
+  const size_t most = (std::min(most_bytes, kMaxNoiseBytes) - crypto::kTagBytes) / width;
+  size_t written = 0;
+  while (follows_due_ > 0) {
+    const size_t bytes = std::min(follows_due_, most) * width;
+    if (bytes + Channel::kOverhead > out.size() - written) break;
+    const Bytes plain = Bytes(home_->plain).first(bytes);
+    std::fill(plain.begin(), plain.end(), 0);
+    for (size_t at = 0; at < bytes; at += width) {
+      const size_t entry = clients_ * follows - follows_due_--;
+      behaviour_->write_follow(first_ + entry / follows, entry % follows, plain.subspan(at, width));
+    }
+    channel_.seal_control(*suite_, plain, &out[written]);
+    written += bytes + Channel::kOverhead;
+  }
+  return written;
+}
+
 size_t ClientGroup::drain(Bytes out) {
   size_t written = 0;
   if (!outbox_.empty() && outbox_.size() <= out.size()) {
@@ -209,8 +233,9 @@ size_t ClientGroup::drain(Bytes out) {
     written = outbox_.size();
     outbox_.clear();
   }
+  written += drain_follows(out.subspan(written));
   const size_t size = plan_->bundle_bytes - crypto::kTagBytes;
-  while (next_bundle_ < clients_) {
+  while (follows_due_ == 0 && next_bundle_ < clients_) {
     const size_t most = std::min(clients_ - next_bundle_, plan_->frame_bundles);
     size_t count = 0;
     while (count < most && !behaviour_->absent(first_ + next_bundle_ + count)) count++;

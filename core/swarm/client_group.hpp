@@ -24,6 +24,8 @@ class ClientBehaviour {
 
   // An absent client sends no bundle.
   [[nodiscard]] virtual bool absent(size_t /*offset*/) const { return false; }
+  // On a board, when a link joins. `entry` comes zeroed, which follows nothing.
+  virtual void write_follow(size_t /*offset*/, size_t /*place*/, Bytes /*entry*/) {}
   // `bundle` comes zeroed, which is padding.
   virtual void write_bundle(size_t offset, Bytes bundle) = 0;
   virtual void read_mailbox(size_t offset, ConstBytes mailbox) = 0;
@@ -57,8 +59,8 @@ class ClientGroup {
   size_t drain(Bytes out);
   void begin_epoch();
   // Starts a new link, after an epoch or more without one. It has joined once all stored mail is
-  // read.
-  void reconnect();
+  // read, if its host has any.
+  void reconnect(bool host_stores = true);
 
   [[nodiscard]] size_t clients() const { return clients_; }
   [[nodiscard]] bool joined() const { return due_ == Kind::mailboxes; }
@@ -73,6 +75,7 @@ class ClientGroup {
   void read_reply(ConstBytes plain);
   void read_parcel(ConstBytes body);
   void read_mailboxes(ConstBytes body);
+  size_t drain_follows(Bytes out);
 
   HomeServer* home_;
   const Plan* plan_;
@@ -85,11 +88,13 @@ class ClientGroup {
   Channel channel_{};
   Kind due_ = Kind::handshake;
   bool accepted_ = false;
+  bool parcels_due_ = false;
   std::vector<uint8_t> outbox_;
   std::vector<crypto::Block> secrets_;
   std::vector<crypto::Block> keys_;
   std::vector<uint64_t> tags_;
   uint64_t epoch_ = 0;  // The last that was begun, or that was over when the link joined.
+  size_t follows_due_ = 0;
   size_t next_bundle_;
   size_t next_mailbox_;
   // Parcels come client by client, and cover every epoch from `left_epoch_` to `epoch_`.

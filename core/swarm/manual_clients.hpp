@@ -16,6 +16,7 @@ class ManualClients final : public ClientBehaviour {
         group_(home_, 0, clients_on(params, home), invitation, *this),
         bundles_(group_.clients() * bundle_bytes()),
         mailboxes_(group_.clients() * mailbox_bytes()),
+        follows_(group_.clients() * plan_.params.follows * plan_.follow_bytes),
         absent_(group_.clients()) {}
 
   ClientGroup& group() { return group_; }
@@ -26,6 +27,14 @@ class ManualClients final : public ClientBehaviour {
       throw std::out_of_range("no bundle has that place");
     }
     std::copy(data.begin(), data.end(), bundles_.data() + offset * bundle_bytes() + at);
+  }
+
+  // Sets a client's table of follows, for when the group next joins.
+  void set_follows(size_t offset, ConstBytes table) {
+    if (offset >= group_.clients() || table.size() != follows_.size() / group_.clients()) {
+      throw std::out_of_range("no client has such a table");
+    }
+    std::copy(table.begin(), table.end(), follows_.data() + offset * table.size());
   }
 
   [[nodiscard]] ConstBytes mailbox(size_t offset) const {
@@ -42,6 +51,10 @@ class ManualClients final : public ClientBehaviour {
   [[nodiscard]] size_t mailbox_bytes() const { return plan_.mailbox_bytes - crypto::kTagBytes; }
 
   [[nodiscard]] bool absent(size_t offset) const override { return absent_[offset]; }
+  void write_follow(size_t offset, size_t place, Bytes entry) override {
+    std::copy_n(&follows_[(offset * plan_.params.follows + place) * entry.size()], entry.size(),
+                entry.begin());
+  }
   void write_bundle(size_t offset, Bytes bundle) override {
     std::swap_ranges(bundle.begin(), bundle.end(), &bundles_[offset * bundle_bytes()]);
   }
@@ -54,6 +67,7 @@ class ManualClients final : public ClientBehaviour {
   ClientGroup group_;
   std::vector<uint8_t> bundles_;
   std::vector<uint8_t> mailboxes_;
+  std::vector<uint8_t> follows_;
   std::vector<bool> absent_;
 };
 

@@ -82,7 +82,10 @@ def run_shipped(*job: Word) -> bytes:
 
 def words_of(params: Params) -> list[Word]:
     """Parameters as the driver reads them."""
-    return [number for (number,) in struct.iter_unpack("<I", encode(params))]
+    encoded = encode(params)
+    words = struct.iter_unpack("<I", encoded + bytes(-len(encoded) % 4))
+    numbers = [number for (number,) in words]
+    return [len(numbers), *numbers]
 
 
 def facts_in(output: bytes) -> dict[str, list[int]]:

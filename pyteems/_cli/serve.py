@@ -17,7 +17,7 @@ from pyteems._errors import InputError
 from pyteems._fleet.local import LocalLauncher
 from pyteems._service.folder import Folder
 from pyteems._service.service import serve
-from pyteems._service.settings import DEFAULT_EPOCH_MS, DEFAULT_PARAMS
+from pyteems._service.settings import BOARD_PARAMS, DEFAULT_EPOCH_MS, DEFAULT_PARAMS
 
 folder_option = click.option(
     "--dir",
@@ -30,7 +30,7 @@ folder_option = click.option(
 
 
 def _parameter(name: str, text: str) -> Callable[[Command], Command]:
-    default = getattr(DEFAULT_PARAMS, name)
+    default = getattr(DEFAULT_PARAMS, name) or getattr(BOARD_PARAMS, name)
     return click.option(
         f"--{name.replace('_', '-')}", type=NUMBER, help=f"{text}  [default: {default}]"
     )
@@ -38,6 +38,12 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 
 @click.command()
 @folder_option
+@click.option(
+    "--board",
+    is_flag=True,
+    default=None,
+    help="Carry posts on a board, in place of the token and ID channels.",
+)
 @_parameter("servers", "Server processes.")
 @_parameter("clients", "Capacity: how many users can enrol.")
 @click.option("--epoch-ms", type=NUMBER, help=f"The clock's period.  [default: {DEFAULT_EPOCH_MS}]")
@@ -67,6 +73,11 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 @_parameter("id_out", "Contact requests that a user sends each epoch.")
 @_parameter("id_in", "Contact requests that a user receives each epoch.")
 @_parameter("backlog", "Messages from each contact that can wait.")
+@_parameter("post_out", "With --board, posts that a user uploads each epoch.")
+@_parameter("post_in", "With --board, posts that a user downloads each epoch.")
+@_parameter("post_keep", "With --board, posts that the fleet keeps for each user.")
+@_parameter("follows", "With --board, topics that a user can follow at once.")
+@_parameter("filter_depth", "With --board, posts that a filter passes over each epoch.")
 @click.option("--engine", type=_engines.for_service, metavar="NAME", help="[default: direct]")
 def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
     """Create the fleet in a folder, or reopen it, and run epochs until stopped.

@@ -15,15 +15,17 @@ from noise.exceptions import NoiseInvalidMessage
 
 from pyteems._client.continuity import NO_INCARNATION, Claim, Stamp
 from pyteems._client.refusals import BrokenLinkError, OldFleetError, Refusal, RefusedError
-from pyteems._formats.bundles import SAVED, mail_bytes, read_notice
+from pyteems._formats import board
+from pyteems._formats.bundles import SAVED, bundle_bytes, mail_bytes, read_notice
 from pyteems._formats.invitation import Invitation
-from pyteems._formats.params import Params
+from pyteems._formats.params import Params, is_paced
 from pyteems._formats.wire import (
     BATCH,
     CREDENTIAL,
     FRAME,
     GCM_TAG_BYTES,
     INCARNATION,
+    MOST_NOISE_BYTES,
     PARCEL,
     REPLY,
     REPLY_EXTENSION,
@@ -87,7 +89,8 @@ class Session:
     """Enrols with an invitation, or attaches with credentials; in version 1 if it has no claim.
 
     Pass what arrives to `receive`, call `next_event` until it returns None, and send whatever
-    `take_output` has. After an error the session is over.
+    `take_output` has. After an error the session is over. On a board, `send_table` comes between
+    `Joined` and the first bundle. A paced fleet has the client take part in every `pace`-th epoch.
     """
 
     def __init__(
@@ -97,8 +100,10 @@ class Session:
         server_key: bytes,
         who: Invitation | Credentials,
         claim: Claim | None = None,
+        pace: int = 1,
     ) -> None:
-        self.epoch = 0  # The one that is open.
+        self.epoch = 0  # That of the next mailbox.
+        self._pace = pace if is_paced(params) else 1
         self._params = params
         self._who = who
         self._input = bytearray()
@@ -153,9 +158,16 @@ class Session:
                 return event
         return None
 
+    def send_table(self, table: bytes) -> None:
+        """See `board.pack_table`. A host takes no frame that is longer than a bundle."""
+        width = board.follow_bytes(self._params)
+        most = min(bundle_bytes(self._params), MOST_NOISE_BYTES - GCM_TAG_BYTES) // width * width
+        for at in range(0, len(table), most):
+            self._write(Kind.control, self._noise.encrypt(table[at : at + most]))
+
     def send_bundle(self, saved: int, body: bytes, lead: int = 0) -> None:
-        """Seals the bundle for `lead` epochs after the open one; see `bundles.bundle_body`."""
-        epoch = self.epoch + lead
+        """Seals the bundle for `lead` of its epochs after the next; see `bundles.bundle_body`."""
+        epoch = self.epoch + lead * self._pace
         if not self.epoch or epoch <= max(self._sent_tags, default=0):
             raise RuntimeError("no bundle is due, and a second one would repeat a nonce")
         sealed = self._cipher.encrypt(_NONCE.pack(_BUNDLE, epoch), SAVED.pack(saved) + body, None)
@@ -185,7 +197,8 @@ class Session:
         if self._claim is None:
             self._ask_to_join()
         else:
-            self._write(Kind.control, self._noise.encrypt(REQUEST.pack(_VERSION, 0, 0, b"", b"")))
+            request = REQUEST.pack(_VERSION, 0, 0, 0, b"", b"")
+            self._write(Kind.control, self._noise.encrypt(request))
             self._await_control([REPLY.size], self._read_version)
 
     def _read_version(self, plain: bytes) -> None:
@@ -196,9 +209,10 @@ class Session:
     def _ask_to_join(self) -> None:
         who, claim, reply_bytes = self._who, self._claim, REPLY.size
         if isinstance(who, Invitation):
-            request = REQUEST.pack(_ENROL, who.client, 1, who.code, b"")
+            request = REQUEST.pack(_ENROL, who.client, 1, self._pace, who.code, b"")
         else:
-            request = REQUEST.pack(_ATTACH, who.client, 1, b"", self._key_and_proof(who.secret)[1])
+            proof = self._key_and_proof(who.secret)[1]
+            request = REQUEST.pack(_ATTACH, who.client, 1, self._pace, b"", proof)
         if claim is not None:
             known = claim.continuity
             request += REQUEST_EXTENSION.pack(
@@ -288,7 +302,7 @@ class Session:
         plain = self._cipher.decrypt(_NONCE.pack(_MAILBOX, epoch), payload[BATCH.size :], None)
         included, step, valid_tokens, bundle_tag, granted = read_notice(plain)
         included = bundle_tag == self._sent_tags.pop(epoch, None) and included == 1
-        self.epoch += 1
+        self.epoch += self._pace
         self._due = self._mailbox_due()
         delivery = Delivery(epoch, plain, False, epoch, self._stamp(epoch, step))
         return Mailbox(delivery, included, valid_tokens, granted)

@@ -11,18 +11,18 @@ from pyteems._backend import open_enclave
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller
 from pyteems._formats.network import Network
-from pyteems._formats.params import Params
+from pyteems._formats.params import Params, params_from_table, params_to_table
 from pyteems._host.server import Server
 from pyteems._host.sockets import listen
 
 
 def params_to_message(params: Params) -> Message:
     """With the compiled engine, if that is from a file: a host may have no compiler."""
-    return {"values": asdict(params), "engine": _engines.portable_library(params.engine)}
+    return {"values": params_to_table(params), "engine": _engines.portable_library(params.engine)}
 
 
 def params_from_message(message: Message) -> Params:
-    params = Params(**message["values"])
+    params = params_from_table(message["values"])
     _engines.adopt(params.engine, message["engine"])
     return params
 

@@ -15,6 +15,7 @@ from pyteems._formats.params import (
     clients_on,
     encode,
     on_channel,
+    params_to_table,
     plan_of,
     real_number,
     whole_number,
@@ -138,8 +139,8 @@ def _load(value: float | None) -> float | None:
 
 def flat(spec: RunSpec) -> dict[str, Any]:
     """The arguments that `RunSpec.from_flat` would take."""
-    values = asdict(spec)
-    return {**values.pop("params"), **values}
+    values = {field.name: getattr(spec, field.name) for field in fields(spec)}
+    return {**params_to_table(values.pop("params")), **values}
 
 
 def identity(spec: RunSpec) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyteems._errors import InputError
+from pyteems._formats import board
 from pyteems._formats.params import Params
 from pyteems._formats.wire import CONTROL, MESSAGE, NOTICE, TOKEN_BYTES
 
@@ -96,6 +97,21 @@ def received_at(params: Params, slot: int) -> int:
     return NOTICE.size + slot * params.msg_size
 
 
+def posts_at(params: Params) -> int:
+    """Where the board's part of a bundle starts."""
+    return sent_at(params, params.token_out + params.id_out)
+
+
+def bundle_bytes(params: Params) -> int:
+    """The plain size."""
+    return posts_at(params) + board.upload_bytes(params)
+
+
+def download_in(params: Params, mailbox: bytes) -> bytes:
+    """The board's part."""
+    return mailbox[received_at(params, params.token_in + params.id_in) :]
+
+
 def pack_grant(grant: Grant) -> bytes:
     """The start of a bundle."""
     return CONTROL.pack(0, grant.holder + 1, grant.slot, grant.phase, grant.tag, grant.last)
@@ -111,8 +127,12 @@ def bundle_body(
     grant: Grant | None = None,
     by_token: Sequence[Outgoing] = (),
     by_id: Sequence[Outgoing] = (),
+    posts: bytes = b"",
 ) -> bytes:
-    """A plain bundle without its first field, which is only known when it leaves."""
+    """A plain bundle without its first field, which is only known when it leaves.
+
+    `posts` is from `board.pack_upload`.
+    """
     too_many = len(by_token) > params.token_out or len(by_id) > params.id_out
     if too_many or any(len(message.body) > params.max_body for message in (*by_token, *by_id)):
         raise ValueError("these messages do not fit in a bundle")
@@ -120,8 +140,8 @@ def bundle_body(
     parts += [(token_at(slot), message.token) for slot, message in enumerate(by_token)]
     for slot, message in (*enumerate(by_token), *enumerate(by_id, params.token_out)):
         parts.append((sent_at(params, slot), pack_message(*message[:3])))
-    bundle = bytearray(sent_at(params, params.token_out + params.id_out))
-    for at, data in parts:
+    bundle = bytearray(bundle_bytes(params))
+    for at, data in (*parts, (posts_at(params), posts)):
         bundle[at : at + len(data)] = data
     return bytes(bundle[SAVED.size :])
 
@@ -131,7 +151,7 @@ def mail_bytes(params: Params, folded: bool) -> int:
     if folded:
         backlogs = params.token_cycle * params.token_in + min(params.id_in, 1)
         return backlogs * params.backlog * params.msg_size
-    return received_at(params, params.token_in + params.id_in)
+    return received_at(params, params.token_in + params.id_in) + board.download_bytes(params)
 
 
 def read_notice(mailbox: bytes) -> Notice:
@@ -152,7 +172,8 @@ def read_mail(params: Params, plain: bytes, folded: bool) -> Mail:
     start = 0 if folded else received_at(params, 0)
     token_rows = params.token_in * (params.token_cycle * params.backlog if folded else 1)
     mail = Mail([], [])
-    for row, at in enumerate(range(start, len(plain), params.msg_size)):
+    end = len(plain) if folded else received_at(params, params.token_in + params.id_in)
+    for row, at in enumerate(range(start, end, params.msg_size)):
         if message := read_message(params, plain, at):
             (mail.by_token if row < token_rows else mail.by_id).append(message)
     return mail

@@ -3,13 +3,13 @@
 import base64
 import hashlib
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pyteems import _engines
 from pyteems._errors import InputError
-from pyteems._formats.params import Params, encode, whole_number
+from pyteems._formats.params import Params, encode, params_from_table, params_to_table, whole_number
 from pyteems._formats.text import read_text
 from pyteems._formats.toml import parse_toml
 
@@ -68,7 +68,7 @@ class Manifest:
             for server in self.servers
         ]
         return tomli_w.dumps(
-            {"version": VERSION, "params": asdict(self.params), "servers": servers}
+            {"version": VERSION, "params": params_to_table(self.params), "servers": servers}
         )
 
     @classmethod
@@ -108,13 +108,9 @@ def _field(table: dict[str, Any], name: str, kind: type[_T]) -> _T:
 
 def _read_params(table: dict[str, Any]) -> Params:
     table = _lower_keys(table)
-    names = {field.name for field in fields(Params)}
-    if odd := sorted(names ^ table.keys()):
-        raise InputError(
-            f"the parameter {odd[0]!r} is {'missing' if odd[0] in names else 'unknown'}"
-        )
-    table["engine"] = _engines.for_service(_field(table, "engine", str))
-    return Params(**table)
+    if "engine" in table:
+        table["engine"] = _engines.for_service(_field(table, "engine", str))
+    return params_from_table(table)
 
 
 def _read_server(number: int, table: object) -> ServerEntry:

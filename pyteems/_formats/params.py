@@ -4,7 +4,8 @@ import math
 import numbers
 import operator
 import struct
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 from pyteems import _engines
 from pyteems._errors import InputError
@@ -27,6 +28,14 @@ _LIMITS = {
     "id_in": (0, 64),
     "token_cycle": (1, 256),
     "backlog": (0, 64),
+}
+# Zeros leave a fleet, and every file about it, as if these did not exist.
+BOARD_LIMITS = {
+    "post_out": (0, 64),
+    "post_in": (0, 64),
+    "post_keep": (0, 65536),
+    "follows": (0, 1024),
+    "filter_depth": (0, 256),
 }
 
 
@@ -74,9 +83,14 @@ class Params:
     token_cycle: int = 1
     engine: str = "direct"
     backlog: int = 0
+    post_out: int = 0
+    post_in: int = 0
+    post_keep: int = 0
+    follows: int = 0
+    filter_depth: int = 0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _LIMITS.items():
+        for name, (low, high) in (_LIMITS | BOARD_LIMITS).items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
         if self.msg_size % 16:
             raise InputError(f"msg_size must be a multiple of 16, not {self.msg_size}")
@@ -90,8 +104,48 @@ class Params:
 
 def encode(params: Params) -> bytes:
     """The form that enclaves read and that the manifest's hash covers. Loads the engine."""
-    *numbers, engine, backlog = astuple(params)
-    return struct.pack("<12I", _VERSION, *numbers, _engines.number_of(engine), backlog)
+    *numbers, backlog = (getattr(params, name) for name in _LIMITS)
+    first = struct.pack("<12I", _VERSION, *numbers, _engines.number_of(params.engine), backlog)
+    return first + _encode_channels(params).rstrip(b"\0")
+
+
+def _encode_channels(params: Params) -> bytes:
+    return struct.pack("<5I", *(getattr(params, name) for name in BOARD_LIMITS))
+
+
+def check_body(params: Params, body: bytes) -> bytes:
+    """Returns it if it fits in a message or a post."""
+    if len(body) > params.max_body:
+        raise InputError(
+            f"a body of {len(body)} bytes does not fit: msg_size {params.msg_size} "
+            f"leaves {params.max_body}"
+        )
+    return body
+
+
+def has_board(params: Params) -> bool:
+    return any(getattr(params, name) for name in BOARD_LIMITS)
+
+
+def is_paced(params: Params) -> bool:
+    """With no token or ID slots but another channel, clients choose a pace and get no parcels."""
+    slots = params.token_out + params.token_in + params.id_out + params.id_in
+    return not slots and any(_encode_channels(params))
+
+
+def params_to_table(params: Params) -> dict[str, Any]:
+    """For TOML and JSON. It leaves out the channels that are off, so older releases read it."""
+    left_out = () if has_board(params) else BOARD_LIMITS
+    return {name: value for name, value in asdict(params).items() if name not in left_out}
+
+
+def params_from_table(table: dict[str, Any]) -> Params:
+    """Reverses `params_to_table`."""
+    if missing := sorted({*_LIMITS, "engine"} - table.keys()):
+        raise InputError(f"the parameter {missing[0]!r} is missing")
+    if unknown := sorted(table.keys() - {field.name for field in fields(Params)}):
+        raise InputError(f"the parameter {unknown[0]!r} is unknown")
+    return Params(**table)
 
 
 def plan_of(params: Params) -> "_core.Plan":

@@ -45,7 +45,9 @@ def _fault(prefix: str, letters: str, length: int, what: str) -> str:
     if not started and re.search(prefix + "[2-9]", letters):
         return f"this {what} is from a newer version of pyteems; upgrade to use it"
     if not started:
-        return f"this is not an {what}: those start with {start!r}"
+        return (
+            f"this is not {'an' if what[0] in 'aeiou' else 'a'} {what}: those start with {start!r}"
+        )
     if len(start + digits) != length:
         return f"mistyped {what}: it has {len(start + digits)} characters instead of {length}"
     if stray := re.search("[^a-z2-7]", digits):

@@ -8,11 +8,13 @@ VERSION = 1
 ANY_ID = 0xFFFFFFFF
 GCM_TAG_BYTES = 16
 TOKEN_BYTES = 32
+MOST_NOISE_BYTES = 65535
+SLOWEST_PACE = 4096
 LAST_KIND = 255  # Of the frames of every round from this number on.
 
 FRAME = struct.Struct("<BBHI")  # version, kind, server, length
 BATCH = struct.Struct("<QII")  # epoch, offset, count
-REQUEST = struct.Struct("<III4x16s16s")  # operation, first, count, invitation, proof
+REQUEST = struct.Struct("<IIII16s16s")  # operation, first, count, pace, invitation, proof
 REPLY = struct.Struct("<III4xQ")  # result, first, count, open epoch
 # Version 2 adds: incarnation, epoch, instance, resuming, chain, step, chain key.
 REQUEST_EXTENSION = struct.Struct("<16sQIIQQ16s")

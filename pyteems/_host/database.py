@@ -191,10 +191,7 @@ class Database:
 
     def _fault(self, code: int, cause: object) -> TeemsError:
         if code == sqlite3.SQLITE_FULL:
-            return TeemsError(
-                f"the disk that holds {self.path} is full, so no epoch can be committed until"
-                " space is freed; nothing is lost"
-            )
+            return disk_is_full(self.path)
         advice = ""
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
             advice = f"; it is damaged, so {RESTORE}"
@@ -205,6 +202,13 @@ class Database:
         elif code == sqlite3.SQLITE_BUSY:
             advice = "; close the program that has it open"
         return TeemsError(f"cannot use {self.path}: {cause}{advice}")
+
+
+def disk_is_full(path: Path) -> TeemsError:
+    return TeemsError(
+        f"the disk that holds {path} is full, so no epoch can be committed until space is freed;"
+        " nothing is lost"
+    )
 
 
 def _epoch_of(sealed: bytes) -> int | None:

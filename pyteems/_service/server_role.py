@@ -9,6 +9,8 @@ from pathlib import Path
 from pyteems._fleet.messages import Message
 from pyteems._fleet.role import Controller, log
 from pyteems._fleet.server_start import ServerStart
+from pyteems._formats.params import has_board
+from pyteems._host.board_log import BoardLog
 from pyteems._host.database import Database
 from pyteems._host.frontend import most_clients
 from pyteems._host.server import Server
@@ -33,6 +35,10 @@ async def run(controller: Controller, settings: Message) -> None:
 
     epoch = (await controller.order())["epoch"]
     enclave, state = recovery.open(epoch)
+    board = None
+    if has_board(params):
+        board = BoardLog(database.path.with_suffix(".board"), params, start.number)
+        board.restore(enclave, epoch)
     controller.tell("opened", key=enclave.report()[0].hex(), damage=recovery.damage)
     if settings["attest"]:
         await send_evidence(controller, enclave, backend)
@@ -42,25 +48,31 @@ async def run(controller: Controller, settings: Message) -> None:
         controller.status, controller.computing_is_progress = partial(watch.status, server), False
         # No client may be sent mail of an epoch that will run again.
         database.resume_after(epoch, state)
+        if board:
+            board.resume()
 
     watch = _Watch()
     server = await start.link(controller, enclave, listener, prepare)
     log(f"resumed after epoch {epoch}, with the {backend} backend")
     while True:
         await watch.sleep((await controller.order())["after_seconds"])
-        controller.tell("committed", **await _run_epoch(server, database))
+        controller.tell("committed", **await _run_epoch(server, database, board))
 
 
-async def _run_epoch(server: Server, database: Database) -> Message:
+async def _run_epoch(server: Server, database: Database, board: BoardLog | None) -> Message:
     enclave, started = server.enclave, time.monotonic()
     server.close_batch()
     await server.advance()
+    if board:
+        board.save_epoch(enclave)
     damage = database.save_epoch(enclave)
     for sentence in damage:
         log(sentence)
     await server.advance()
     server.release()
     await server.wait_until(server.released)
+    if board:
+        board.checkpoint_some(enclave)
     progress = enclave.progress()
     report = {
         "epoch": progress.epoch,
@@ -68,7 +80,7 @@ async def _run_epoch(server: Server, database: Database) -> Message:
         "enrolled": progress.enrolled,
         "connected": sum(client.count for client in server.frontend.clients.values()),
         "bundles": progress.bundles,
-        "store_bytes": database.size_bytes,
+        "store_bytes": database.size_bytes + (board.size_bytes if board else 0),
         "set_aside": database.count_set_aside(),
         "turned_away": server.frontend.turned_away,
         "damage": damage,

@@ -7,7 +7,15 @@ from typing import Any, Self
 
 from pyteems import _engines
 from pyteems._errors import InputError
-from pyteems._formats.params import Params, plan_of, whole_number
+from pyteems._formats.params import (
+    BOARD_LIMITS,
+    Params,
+    has_board,
+    params_from_table,
+    params_to_table,
+    plan_of,
+    whole_number,
+)
 
 # A small community on one machine: 32 contacts each, and 16 messages from each while away.
 DEFAULT_PARAMS = Params(
@@ -21,6 +29,23 @@ DEFAULT_PARAMS = Params(
     id_in=2,
     backlog=16,
 )
+# 256 contacts and groups each with some follows to spare, and 1 MiB of posts beside a reserved
+# cell for each contact.
+BOARD_PARAMS = Params(
+    clients=256,
+    servers=2,
+    msg_size=1024,
+    token_out=0,
+    token_in=0,
+    id_out=0,
+    id_in=0,
+    backlog=1,
+    post_out=2,
+    post_in=2,
+    post_keep=1536,
+    follows=272,
+)
+_MAIL_SETTINGS = ("token_out", "token_in", "token_cycle", "id_out", "id_in", "backlog", "engine")
 DEFAULT_EPOCH_MS = 1000
 _EPOCH_MS_LIMITS = (10, 3_600_000)
 _KEY = "[0-9a-f]{64}"
@@ -74,20 +99,30 @@ class Settings:
 
     @classmethod
     def new(cls, given: dict[str, Any]) -> Self:
-        """`given` has any of the parameters and settings, by name."""
+        """`given` has any of the parameters and settings, by name, and `board`."""
         rest = dict(given)
+        board = rest.pop("board", False)
+        for name in rest.keys() & (_MAIL_SETTINGS if board else BOARD_LIMITS):
+            need = (
+                "cannot go with --board, which has no token or ID slots"
+                if board
+                else "needs --board"
+            )
+            raise InputError(f"{_flag(name)} {need}")
         params = {each.name: rest.pop(each.name) for each in fields(Params) if each.name in rest}
         door_key, name = secrets.token_hex(32), secrets.token_hex(8)
-        return cls(replace(DEFAULT_PARAMS, **params), door_key, name, **rest)
+        return cls(
+            replace(BOARD_PARAMS if board else DEFAULT_PARAMS, **params), door_key, name, **rest
+        )
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         rest = dict(document)
         locations = tuple(Location(**location) for location in rest.pop(_LOCATIONS_KEY))
-        return cls(params=Params(**rest.pop("params")), locations=locations, **rest)
+        return cls(params=params_from_table(rest.pop("params")), locations=locations, **rest)
 
     def as_json(self) -> dict[str, Any]:
-        document = asdict(self)
+        document = asdict(self) | {"params": params_to_table(self.params)}
         document[_LOCATIONS_KEY] = document.pop("locations")
         return document
 
@@ -107,9 +142,15 @@ class Settings:
     def reopened(self, given: dict[str, Any]) -> Self:
         """Refuses a change to what the fleet's name or its sealed states depend on."""
         present = asdict(self) | asdict(self.params)
+        if given.get("board") and not has_board(self.params):
+            raise InputError(
+                "this fleet was created without --board, which cannot change; leave it out, or use"
+                " another folder"
+            )
+        present["board"] = has_board(self.params)
         for name, wanted in given.items():
             if name not in _CHANGEABLE and wanted != present[name]:
-                flag = "--" + name.replace("_", "-")
+                flag = _flag(name)
                 raise InputError(
                     f"this fleet was created with {flag} {present[name]}, which cannot change;"
                     f" leave out {flag} {wanted}, or use another folder"
@@ -119,6 +160,10 @@ class Settings:
             return changed
         moved = (replace(old, port=changed.port + at) for at, old in enumerate(self.locations))
         return replace(changed, locations=tuple(moved))
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _check_text(record: object, **patterns: str) -> None:

@@ -11,8 +11,17 @@
 
 enum { kServers = 2, kBufferBytes = 1 << 20, kImageBytes = 1 << 26 };
 
-static const teems_params kParams = {
-    sizeof(teems_params), 10, kServers, 2, 64, 1, 1, 1, 1, 1, 0, 2};
+static const teems_params kParams = {.size = sizeof(teems_params),
+                                     .clients = 10,
+                                     .servers = kServers,
+                                     .threads = 2,
+                                     .msg_size = 64,
+                                     .token_out = 1,
+                                     .token_in = 1,
+                                     .id_out = 1,
+                                     .id_in = 1,
+                                     .token_cycle = 1,
+                                     .backlog = 2};
 static teems_backend backend = {.size = sizeof backend, .threads = 2};
 static uint8_t buffer[kBufferBytes];
 

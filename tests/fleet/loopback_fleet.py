@@ -143,7 +143,7 @@ class RawClient:
         self._noise.read_message(await self._payload())
 
     async def enrol(self):
-        request = REQUEST.pack(1, self.client, 1, invitation(DOOR_KEY, self.client, 1), b"")
+        request = REQUEST.pack(1, self.client, 1, 0, invitation(DOOR_KEY, self.client, 1), b"")
         self.writer.write(frame(Kind.control, self._noise.encrypt(request)))
         result, _, _, self._epoch = REPLY.unpack(self._noise.decrypt(await self._payload()))
         assert result == 0

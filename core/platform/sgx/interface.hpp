@@ -26,7 +26,8 @@ static_assert(are_numbered_in_order(
 static_assert(are_numbered_in_order({Stage::unopened, Stage::unpinned, Stage::linking,
                                      Stage::ingest, Stage::closed, Stage::storing, Stage::release,
                                      Stage::aborted}));
-static_assert(are_numbered_in_order({Sealable::state, Sealable::parcels, Sealable::fold}));
+static_assert(are_numbered_in_order({Sealable::state, Sealable::parcels, Sealable::fold,
+                                     Sealable::posts, Sealable::cells, Sealable::restored_cells}));
 static_assert(Stage::hello == Stage{16} && Stage::commit == Stage{26});
 
 static_assert(sizeof(Slice) == 32);
