@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pyteems._client.records import Notice as Notice
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
+    from pyteems._formats.params import Tally as Tally
+    from pyteems._formats.tally import TallyRow as TallyRow
     from pyteems._formats.topic import Topic as Topic
     from pyteems._memory_fleet import Frame as Frame
     from pyteems._planner.api import plan as plan
@@ -38,6 +40,8 @@ if os.name != "posix":
 _HOMES = {
     "TeemsError": "_errors",
     "Params": "_formats.params",
+    "Tally": "_formats.params",
+    "TallyRow": "_formats.tally",
     "Topic": "_formats.topic",
     "Client": "_client.client",
     "Contact": "_client.records",

@@ -42,6 +42,7 @@ class Plan:
     folded_bytes: int  # A whole frame.
     posts_bytes: int  # One client's posts of one epoch, sealed for the log.
     cells_bytes: int  # One client's checkpoint.
+    tally_threshold: int  # The least noisy count that is released, or 0 for a poll.
     def mailbox_stream_bytes(self, clients: int) -> int:
         """All the mailbox frames of one epoch, on a link with this many clients."""
 
@@ -155,6 +156,8 @@ class Enclave:
 
         Returns "whole", "damaged", or "incomplete" if they do not end where the state does.
         """
+    def tally(self) -> bytes:
+        """The last release. Empty before the first, and on all servers but 0."""
     def ecalls(self) -> int:
         """How many have been made, without those of helper threads."""
     def hidden_cpu_seconds(self) -> float:

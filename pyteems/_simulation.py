@@ -10,9 +10,11 @@ from pyteems._backend import check_backend, enclave_bytes
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats import board, bundles, wire
 from pyteems._formats.params import Params, check_body, encode, plan_of, whole_number
+from pyteems._formats.tally import TallyRow
 from pyteems._machine import available_memory_bytes, format_bytes
 from pyteems._memory_fleet import Frame, MemoryFleet
 from pyteems._simulated_board import Post, SimulatedBoard
+from pyteems._simulated_tally import SimulatedTally
 
 _FOR_EVER = 2**48 - 1
 _Part = tuple[int, int, bytes]  # Client, place in its bundle, bytes.
@@ -61,6 +63,7 @@ class Simulation:
         self._grants: dict[tuple[int, int, int], Token] = {}  # By receiver, slot and phase.
         self._board = SimulatedBoard(params)
         self._posts: dict[int, list[Post]] = {}
+        self._tally = SimulatedTally(params)
         self._groups: list[_core.ManualClients] = []
         self._stopped = ""
         self._fleet = MemoryFleet(params, backend)
@@ -216,11 +219,19 @@ class Simulation:
         client, body = self._client("client", client), _checked_body(self._params, body)
         self._board.post(client, posting_key, body, cell, attributes, lifetime)
 
+    def report(self, client: int, key: bytes | str, value: int = 0) -> None:
+        """Queues the client's one report of a window. The enclave clips the value to ±`bound`."""
+        self._check_running()
+        self._tally.report(self._client("client", client), key, value)
+
     def step(self) -> None:
         """Runs one epoch, in which every client that is online sends a bundle."""
         self._check_running()
         sending = [client for client in self._queued if client not in self._offline]
-        self._run([part for client in sending for part in self._queued.pop(client).parts])
+        parts = [part for client in sending for part in self._queued.pop(client).parts]
+        at = bundles.report_at(self._params)
+        parts += [(client, at, data) for client, data in self._tally.take_reports(self._offline)]
+        self._run(parts)
         for client in [each for each in self._stored if each not in self._offline]:
             self._inboxes[client] = self._stored.pop(client) + self._inboxes.get(client, [])
 
@@ -238,6 +249,10 @@ class Simulation:
     def posts(self, client: int) -> list[Post]:
         """What the client downloaded from the board in the last epoch."""
         return list(self._posts.get(self._client("client", client), ()))
+
+    def tally(self) -> list[TallyRow]:
+        """The rows of the last window that has ended, from the highest count down."""
+        return self._tally.rows()
 
     def observed(self) -> list[Frame]:
         """What the network saw in the last epoch: each frame's link, round and size."""
@@ -259,6 +274,7 @@ class Simulation:
             group.begin_epoch()
         self._fleet.run_epoch()
         self._epoch += 1
+        self._tally.end_epoch(self._epoch, self._fleet.enclaves[0])
         self._inboxes = {}
         for client, message in self._delivered():
             if client not in self._offline:

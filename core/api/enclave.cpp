@@ -218,6 +218,12 @@ teems_status teems_enclave_restore_cells(teems_enclave* enclave, uint32_t client
               &written);
 }
 
+teems_status teems_enclave_tally(teems_enclave* enclave, uint8_t* out, size_t out_bytes,
+                                 size_t* written) noexcept {
+  uint32_t cursor = 0;
+  return seal(enclave, Sealable::tally, &cursor, nullptr, 0, out, out_bytes, written);
+}
+
 teems_status teems_enclave_hidden_cpu_seconds(const teems_enclave* enclave,
                                               double* seconds) noexcept {
   return guarded([&] {

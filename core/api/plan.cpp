@@ -2,7 +2,9 @@
 #include <cstddef>
 
 #include "api/boundary.hpp"
+#include "channels/tally_noise.hpp"
 #include "enclave/board_layout.hpp"
+#include "enclave/tally_layout.hpp"
 
 namespace teems::api {
 
@@ -46,7 +48,9 @@ teems_status teems_make_plan(const teems_params* params, teems_plan* plan) noexc
                               .folded_bytes = whole.folded_bytes,
                               .frame_mailboxes = whole.frame_mailboxes,
                               .posts_bytes = board.stored_bytes(whole.params.post_out),
-                              .cells_bytes = board.stored_bytes(whole.params.post_keep)},
+                              .cells_bytes = board.stored_bytes(whole.params.post_keep),
+                              .release_bytes = release_bytes(whole.params),
+                              .tally_threshold = tally_threshold(whole.params)},
                              plan, "plan");
     return Status::ok;
   });

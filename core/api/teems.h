@@ -81,11 +81,25 @@ typedef struct teems_params {
   uint32_t post_keep;
   uint32_t follows;
   uint32_t filter_depth;
+  uint32_t tally_window;
+  uint32_t tally_bound;
+  uint32_t tally_rows;
+  uint32_t tally_epsilon;       // In millionths.
+  uint32_t tally_delta_digits;  // Delta is this, over 10 to the power of the next.
+  uint32_t tally_delta_places;
+  uint32_t tally_insecure_exact;
+  uint32_t tally_keys;  // How many a poll lists.
+  uint8_t tally_keys_digest[32];
 } teems_params;
 
 // An initialiser with the defaults.
-#define TEEMS_PARAMS(clients, servers) \
-  { sizeof(teems_params), (clients), (servers), 1, 256, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0 }
+#define TEEMS_PARAMS(clients, servers)                                                            \
+  {                                                                                               \
+    sizeof(teems_params), (clients), (servers), 1, 256, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, \
+        0, 0, 0, 0, 0, 0, {                                                                       \
+      0                                                                                           \
+    }                                                                                             \
+  }
 
 // The sizes for one server. All servers of a fleet have the same.
 typedef struct teems_plan {
@@ -103,6 +117,8 @@ typedef struct teems_plan {
   uint64_t frame_mailboxes;  // The most in one frame.
   uint64_t posts_bytes;      // One client's posts of one epoch, sealed for the log.
   uint64_t cells_bytes;      // One client's cells, sealed as a checkpoint.
+  uint64_t release_bytes;    // Of the tally.
+  uint64_t tally_threshold;  // The least noisy count that is released, or 0 for a poll.
 } teems_plan;
 
 teems_status teems_make_plan(const teems_params* params, teems_plan* plan) TEEMS_NOEXCEPT;
@@ -285,6 +301,11 @@ teems_status teems_enclave_seal_cells(teems_enclave* enclave, uint32_t client, u
 // sound but do not end where the sealed state does.
 teems_status teems_enclave_restore_cells(teems_enclave* enclave, uint32_t client,
                                          const uint8_t* stored, size_t stored_bytes) TEEMS_NOEXCEPT;
+
+// Writes the tally's last release, the same at every call. Only server 0 has any, from the
+// TEEMS_STAGE_RELEASE of a window's last epoch on.
+teems_status teems_enclave_tally(teems_enclave* enclave, uint8_t* out, size_t out_bytes,
+                                 size_t* written) TEEMS_NOEXCEPT;
 
 // So far, the CPU time of parallel work that would be off the critical path with a core for each
 // thread. It must not overlap another call on this enclave.

@@ -140,6 +140,11 @@ class Handle {
     return "whole";
   }
 
+  py::bytes tally() {
+    std::vector<uint8_t> out(plan_.release_bytes);
+    return to_python(written_to(out, teems_enclave_tally));
+  }
+
   double hidden_cpu_seconds() {
     double seconds = 0;
     call(teems_enclave_hidden_cpu_seconds, &seconds);
@@ -236,6 +241,7 @@ void bind_enclave(py::module_& module) {
       .def("seal_posts", &Handle::seal_posts)
       .def("seal_cells", &Handle::seal_cells)
       .def("restore_cells", &Handle::restore_cells)
+      .def("tally", &Handle::tally)
       .def("fold", &Handle::fold)
       .def("hidden_cpu_seconds", &Handle::hidden_cpu_seconds)
       .def("ecalls", [](const Handle& handle) { return api::calls_into(*handle.shared()); })

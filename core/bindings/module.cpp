@@ -48,6 +48,7 @@ void bind_plan(py::module_& module) {
       .def_readonly("folded_bytes", &teems_plan::folded_bytes)
       .def_readonly("posts_bytes", &teems_plan::posts_bytes)
       .def_readonly("cells_bytes", &teems_plan::cells_bytes)
+      .def_readonly("tally_threshold", &teems_plan::tally_threshold)
       .def(
           "mailbox_stream_bytes",
           [](const teems_plan& plan, uint32_t clients) {

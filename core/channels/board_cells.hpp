@@ -8,8 +8,6 @@ namespace teems {
 
 using Label = std::array<SecretWord, 2>;
 
-inline constexpr uint64_t kLow32 = 0xFFFFFFFF;
-
 // A cell, or a post on its way to one, is this and then a body. Zeros are an empty one.
 struct CellHead {
   Label label;

@@ -37,6 +37,10 @@ Status run_schedule(Server& server) {
   const std::vector<Schedule::Action>& actions = server.schedule->actions();
   for (const size_t first = server.next_action; server.next_action < actions.size();) {
     const Schedule::Action& action = actions[server.next_action];
+    if (server.epoch() % action.period != 0) {
+      server.next_action++;
+      continue;
+    }
     if (server.next_action > first && action.step != server.step) {
       return pause_between_steps(server);
     }

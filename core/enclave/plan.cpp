@@ -6,6 +6,7 @@
 #include "enclave/channel.hpp"
 #include "enclave/mail_layout.hpp"
 #include "enclave/sealed_state.hpp"
+#include "enclave/tally_layout.hpp"
 #include "enclave/wire.hpp"
 
 namespace teems {
@@ -69,6 +70,28 @@ const char* fault_of_board(const Params& params) {
   return fits ? nullptr : "clients times post_keep must be at most 2^31";
 }
 
+bool is_delta_within_limits(const Params& params) {
+  const uint64_t digits = params.tally_delta_digits;
+  if (!within(digits, 1, 999999) || params.tally_delta_places > 24) return false;
+  uint64_t places = params.tally_delta_places;  // Becomes that of the first digit.
+  for (uint64_t rest = digits; rest >= 10; rest /= 10) places--;
+  return within(places, digits == 1 ? 1 : 2, 18);
+}
+
+const char* fault_of_tally(const Params& params) {
+  if (encoded_bytes(params) <= offsetof(Params, tally_window)) return nullptr;
+  if (!within(params.tally_window, 1, 1U << 30U) || !within(params.tally_rows, 1, 65536) ||
+      params.tally_bound > INT32_MAX || params.tally_keys > 4096) {
+    return "a tally needs a window from 1 to 2^30, rows from 1 to 65536, a bound below 2^31, and "
+           "at most 4096 keys";
+  }
+  const bool sound = within(params.tally_epsilon, 1000, 20000000) && is_delta_within_limits(params);
+  return sound && params.tally_insecure_exact <= 1
+             ? nullptr
+             : "a tally needs epsilon from 0.001 to 20, delta from 1e-18 to 0.1 with at most six "
+               "digits, and insecure_exact of 0 or 1";
+}
+
 }  // namespace
 
 size_t encoded_bytes(const Params& params) {
@@ -97,6 +120,7 @@ const char* fault_of(const Params& params) {
   if (!within(params.token_cycle, 1, 256)) return "token_cycle must be from 1 to 256";
   if (find_engine(params.engine) == nullptr) return "this build has no engine with that number";
   if (const char* fault = fault_of_board(params)) return fault;
+  if (const char* fault = fault_of_tally(params)) return fault;
   if (all_fields(params).folded > kMaxFoldedBytes) {
     return "a client's backlogs would pass 64 MiB: lower backlog, token_in, token_cycle or "
            "msg_size";

@@ -1,6 +1,7 @@
 // The public parameters, and every size that follows from them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -25,6 +26,15 @@ struct Params {
   uint32_t post_keep = 0;
   uint32_t follows = 0;
   uint32_t filter_depth = 0;
+  uint32_t tally_window = 0;
+  uint32_t tally_bound = 0;
+  uint32_t tally_rows = 0;
+  uint32_t tally_epsilon = 0;       // In millionths.
+  uint32_t tally_delta_digits = 0;  // δ is this, over 10 to the power of the next.
+  uint32_t tally_delta_places = 0;
+  uint32_t tally_insecure_exact = 0;
+  uint32_t tally_keys = 0;                      // How many a poll lists.
+  std::array<uint32_t, 8> tally_keys_digest{};  // Only so that the manifest's hash covers them.
 };
 
 inline constexpr size_t kFirstParamsBytes = 48;

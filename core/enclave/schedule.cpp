@@ -68,14 +68,14 @@ void Schedule::step(std::string name) {
 }
 
 void Schedule::compute(Computation computation) {
-  actions_.push_back({step_, std::move(computation), {}, {}, 0});
+  actions_.push_back({step_, std::move(computation), {}, {}, 0, period_});
 }
 
 void Schedule::exchange(std::string name, Round round) {
   refuse(is_plain_name(name) ? fault_of_round(round) : kBadName);
   next_round_ += next_round_ == static_cast<uint32_t>(Stage::commit) ? 1 : 0;
   const uint32_t number = plan.params.servers > 1 ? next_round_++ : 0;
-  actions_.push_back({step_, {}, std::move(round), std::move(name), number});
+  actions_.push_back({step_, {}, std::move(round), std::move(name), number, period_});
 }
 
 void Schedule::prepare(Computation computation) { preparations_.push_back(std::move(computation)); }

@@ -55,6 +55,7 @@ class Schedule {
     Round round;
     std::string name;
     uint32_t number;  // Every frame of the round is bound to it.
+    uint32_t period;
   };
 
   // `block` has the plan's arena_bytes, or is null.
@@ -82,6 +83,8 @@ class Schedule {
   void compute(Computation computation);
   // A server's rows for itself are only copied, so with one server this is no round.
   void exchange(std::string name, Round round);
+  // What follows runs only in the epochs whose number is a multiple of this.
+  void run_every(uint32_t epochs) { period_ = epochs; }
   // Runs between epochs, while no one waits for mail.
   void prepare(Computation computation);
   // For parameters that cannot be served. The reason must be a string literal.
@@ -112,6 +115,7 @@ class Schedule {
   size_t step_ = 0;
   size_t most_rows_ = 0;
   uint32_t next_round_;
+  uint32_t period_ = 1;
 };
 
 }  // namespace teems

@@ -13,6 +13,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 inline constexpr uint8_t kWireVersion = 1;
 inline constexpr size_t kMaxNoiseBytes = 65535;
 inline constexpr uint32_t kAnyId = 0xFFFFFFFF;
+inline constexpr uint64_t kLow32 = 0xFFFFFFFF;
 inline constexpr uint64_t kLow48 = (uint64_t{1} << 48U) - 1;
 
 enum class Kind : uint8_t { handshake = 1, control, bundles, mailboxes, parcel, peer_handshake };

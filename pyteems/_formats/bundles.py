@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyteems._errors import InputError
-from pyteems._formats import board
+from pyteems._formats import board, tally
 from pyteems._formats.params import Params
 from pyteems._formats.wire import CONTROL, MESSAGE, NOTICE, TOKEN_BYTES
 
@@ -102,9 +102,13 @@ def posts_at(params: Params) -> int:
     return sent_at(params, params.token_out + params.id_out)
 
 
+def report_at(params: Params) -> int:
+    return posts_at(params) + board.upload_bytes(params)
+
+
 def bundle_bytes(params: Params) -> int:
     """The plain size."""
-    return posts_at(params) + board.upload_bytes(params)
+    return report_at(params) + tally.report_bytes(params)
 
 
 def download_in(params: Params, mailbox: bytes) -> bytes:
@@ -128,10 +132,11 @@ def bundle_body(
     by_token: Sequence[Outgoing] = (),
     by_id: Sequence[Outgoing] = (),
     posts: bytes = b"",
+    report: bytes = b"",
 ) -> bytes:
     """A plain bundle without its first field, which is only known when it leaves.
 
-    `posts` is from `board.pack_upload`.
+    `posts` is from `board.pack_upload`, and `report` from `tally.pack_report`.
     """
     too_many = len(by_token) > params.token_out or len(by_id) > params.id_out
     if too_many or any(len(message.body) > params.max_body for message in (*by_token, *by_id)):
@@ -141,7 +146,7 @@ def bundle_body(
     for slot, message in (*enumerate(by_token), *enumerate(by_id, params.token_out)):
         parts.append((sent_at(params, slot), pack_message(*message[:3])))
     bundle = bytearray(bundle_bytes(params))
-    for at, data in (*parts, (posts_at(params), posts)):
+    for at, data in (*parts, (posts_at(params), posts), (report_at(params), report)):
         bundle[at : at + len(data)] = data
     return bytes(bundle[SAVED.size :])
 

@@ -1,9 +1,13 @@
 """The public parameters of a fleet."""
 
+import decimal
+import hashlib
 import math
 import numbers
 import operator
 import struct
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -16,6 +20,8 @@ if HAS_CORE:
 
 CHANNELS = ("id", "token", "both")
 HEADER_BYTES = 16
+_TALLY_KEY_BYTES = 16
+_MOST_POLL_KEYS = 4096
 _VERSION = 1
 _LIMITS = {
     "clients": (1, 2**26),
@@ -56,12 +62,118 @@ def whole_number(name: str, value: int, low: int, high: int) -> int:
 
 def real_number(name: str, value: object, low: float, high: float) -> float:
     """The same for fractions, rounded to the six decimals that tables of results keep."""
+    return round(_real_within(name, value, low, high), 6) + 0.0  # Never -0.0.
+
+
+def _real_within(name: str, value: object, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputError(f"{name} must be a number, not {value!r}")
     number = math.inf if isinstance(value, int) and value.bit_length() > 256 else float(value)
     if not low <= number <= high:
         raise InputError(f"{name} must be from {low:g} to {high:g}, not {number:g}")
-    return round(number, 6) + 0.0  # Never -0.0.
+    return number
+
+
+def tally_key(key: bytes | str) -> bytes:
+    """Text counts as its UTF-8, however its accents were typed."""
+    if isinstance(key, str):
+        try:
+            key = unicodedata.normalize("NFC", key).encode()
+        except UnicodeEncodeError:
+            raise InputError(f"the key {key[:40]!r} is not valid text") from None
+    if not isinstance(key, bytes | bytearray | memoryview):
+        raise InputError(f"a key must be text or bytes, not {key!r}")
+    if len(key := bytes(key)) > _TALLY_KEY_BYTES:
+        raise InputError(
+            f"a key has at most {_TALLY_KEY_BYTES} bytes, and "
+            f"{key[:40].decode(errors='replace')!r} has {len(key)}"
+        )
+    return key
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Private counts and sums. docs/tally.md gives the guarantee and the limits.
+
+    Every `window` epochs the fleet releases up to `rows` keys, and clips values to ±`bound`.
+    `keys` makes it a poll, which has no threshold. `insecure_exact` leaves out all noise.
+    """
+
+    window: int
+    bound: int
+    rows: int
+    epsilon: float = 1.0
+    delta: float = 1e-6
+    keys: Sequence[bytes | str] = ()  # Becomes a tuple of bytes.
+    insecure_exact: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.insecure_exact, bool):
+            raise InputError(f"insecure_exact must be true or false, not {self.insecure_exact!r}")
+        checked = {
+            "window": whole_number("window", self.window, 1, 2**30),
+            "bound": whole_number("bound", self.bound, 0, 2**31 - 1),
+            "rows": whole_number("rows", self.rows, 1, 65536),
+            "epsilon": real_number("epsilon", self.epsilon, 0.001, 20),
+            "delta": float(_six_digits(_real_within("delta", self.delta, 1e-18, 0.1))),
+            "keys": _poll_keys(self.keys),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def _six_digits(delta: float) -> decimal.Decimal:
+    return decimal.Context(prec=6, rounding=decimal.ROUND_DOWN).normalize(
+        decimal.Decimal(repr(delta))
+    )
+
+
+def _poll_keys(given: object) -> tuple[bytes, ...]:
+    if given is None:
+        return ()
+    # A set has no order that every client would agree on.
+    if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
+        raise InputError(f"keys must be a list, not {given!r}")
+    keys: dict[bytes, None] = {}
+    for each in given:
+        try:
+            key = tally_key(tally_key(each).decode())
+        except UnicodeDecodeError:
+            raise InputError(f"a poll's keys must be text, and {each!r} is not") from None
+        if key in keys:
+            raise InputError(f"the key {key.decode()!r} is listed twice")
+        if len(keys) == _MOST_POLL_KEYS:
+            raise InputError(f"a poll has at most {_MOST_POLL_KEYS} keys")
+        keys[key] = None
+    return tuple(keys)
+
+
+def poll_keys(tally: Tally) -> list[str]:
+    return [tally_key(key).decode() for key in tally.keys]
+
+
+def tally_to_table(tally: Tally) -> dict[str, Any]:
+    return asdict(tally) | {"keys": poll_keys(tally)}
+
+
+def tally_from_table(table: object) -> Tally:
+    if not isinstance(table, dict):
+        raise InputError(f"tally must be a table, not {table!r}")
+    names = [field.name for field in fields(Tally)]
+    if unknown := sorted(table.keys() - set(names)):
+        raise InputError(f"a tally has no {unknown[0]!r}, only {', '.join(names)}")
+    if missing := [name for name in ("window", "bound", "rows") if name not in table]:
+        raise InputError(f"the tally's {missing[0]} is missing")
+    return Tally(**table)
+
+
+def _encode_tally(tally: Tally) -> bytes:
+    _, digits, exponent = _six_digits(tally.delta).as_tuple()
+    delta = int("".join(map(str, digits))), -int(exponent)
+    sizes = tally.window, tally.bound, tally.rows, round(tally.epsilon * 10**6)
+    listed = b"".join(bytes([len(key)]) + key for key in map(tally_key, tally.keys))
+    digest = hashlib.sha256(b"TEEMS poll" + listed).digest() if listed else b""
+    return struct.pack("<8I32s", *sizes, *delta, tally.insecure_exact, len(tally.keys), digest)
 
 
 @dataclass(frozen=True)
@@ -88,12 +200,15 @@ class Params:
     post_keep: int = 0
     follows: int = 0
     filter_depth: int = 0
+    tally: Tally | None = None
 
     def __post_init__(self) -> None:
         for name, (low, high) in (_LIMITS | BOARD_LIMITS).items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
         if self.msg_size % 16:
             raise InputError(f"msg_size must be a multiple of 16, not {self.msg_size}")
+        if not isinstance(self.tally, Tally | None):
+            raise InputError(f"tally must be a Tally, not {self.tally!r}")
         object.__setattr__(self, "engine", _engines.pin(self.engine))
 
     @property
@@ -110,7 +225,8 @@ def encode(params: Params) -> bytes:
 
 
 def _encode_channels(params: Params) -> bytes:
-    return struct.pack("<5I", *(getattr(params, name) for name in BOARD_LIMITS))
+    board = struct.pack("<5I", *(getattr(params, name) for name in BOARD_LIMITS))
+    return board + (_encode_tally(params.tally) if params.tally else b"")
 
 
 def check_body(params: Params, body: bytes) -> bytes:
@@ -135,8 +251,9 @@ def is_paced(params: Params) -> bool:
 
 def params_to_table(params: Params) -> dict[str, Any]:
     """For TOML and JSON. It leaves out the channels that are off, so older releases read it."""
-    left_out = () if has_board(params) else BOARD_LIMITS
-    return {name: value for name, value in asdict(params).items() if name not in left_out}
+    left_out = ("tally", *(() if has_board(params) else BOARD_LIMITS))
+    table = {name: value for name, value in asdict(params).items() if name not in left_out}
+    return table | ({"tally": tally_to_table(params.tally)} if params.tally else {})
 
 
 def params_from_table(table: dict[str, Any]) -> Params:
@@ -145,6 +262,8 @@ def params_from_table(table: dict[str, Any]) -> Params:
         raise InputError(f"the parameter {missing[0]!r} is missing")
     if unknown := sorted(table.keys() - {field.name for field in fields(Params)}):
         raise InputError(f"the parameter {unknown[0]!r} is unknown")
+    if "tally" in table:
+        table = table | {"tally": tally_from_table(table["tally"])}
     return Params(**table)
 
 

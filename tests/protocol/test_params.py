@@ -48,7 +48,7 @@ def test_too_many_rows_are_refused_before_any_work():
 def test_numpy_values_become_plain_ones():
     given = Params(np.int64(2**20), np.uint8(200), id_in=np.array(3), engine=np.str_("waksman"))
     assert given == Params(2**20, 200, id_in=3, engine="waksman")
-    assert {type(value) for value in astuple(given)} == {int, str}
+    assert {type(value) for value in astuple(given)} == {int, str, type(None)}
     spec = RunSpec(given, np.str_("id"), np.int8(2), np.str_("zipf"), load=np.float32(0.5))
     assert {type(value) for value in astuple(spec)[1:]} == {int, float, str, type(None)}
 
