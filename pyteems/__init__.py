@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pyteems._client.records import Contact as Contact
     from pyteems._client.records import Letter as Letter
     from pyteems._client.records import Notice as Notice
+    from pyteems._client.records import Transfer as Transfer
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
     from pyteems._formats.params import Tally as Tally
@@ -47,6 +48,7 @@ _HOMES = {
     "Contact": "_client.records",
     "Letter": "_client.records",
     "Notice": "_client.records",
+    "Transfer": "_client.records",
     "Frame": "_memory_fleet",
     "Post": "_simulated_board",
     "Message": "_simulation",

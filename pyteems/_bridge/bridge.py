@@ -12,7 +12,6 @@ from pyteems._bridge.component import Component, LinkError, RefusedError
 from pyteems._bridge.session import Session
 from pyteems._bridge.settings import configure, read_secret
 from pyteems._bridge.state import State
-from pyteems._client.background import online_in_background
 from pyteems._client.client import Client
 from pyteems._client.home import disk_errors
 from pyteems._errors import TeemsError
@@ -35,7 +34,7 @@ async def run_bridge(
                 raise TeemsError(f"the user in {home} has a bridge already") from None
         state = configure(client, home, options)
         link = _ServerLink(client, home, state)
-        async with online_in_background(home, accept_rollback=accept_rollback) as notes:
+        async with client._online_in_background(accept_rollback=accept_rollback) as notes:
             tasks = asyncio.create_task(link.run()), asyncio.create_task(_last_words(notes))
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from pyteems._cli._user_options import (
-    home_option,
+    home_options,
+    open_client,
     rollback_option,
     run_until_stopped,
     warn_if_unattested,
 )
-from pyteems._client.client import Client
 from pyteems._errors import TeemsError
 
 
@@ -23,14 +23,14 @@ def command() -> None:
 
 
 @command.command()
-@home_option
+@home_options
 @click.option("--owner", metavar="JID", help="Your account, the only one that is served.")
 @click.option("--secret-file", metavar="FILE", help="Holds the component's secret.")
 @click.option("--component", metavar="DOMAIN", help="[default: teems. and the owner's domain]")
 @click.option("--server", metavar="HOST", help="This link is not encrypted.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(1, 65535), help="For components.  [default: 5347]")
 @rollback_option
-def xmpp(home: Path, accept_rollback: bool, **options: Any) -> None:
+def xmpp(home: Path, passphrase_file: Path | None, accept_rollback: bool, **options: Any) -> None:
     """Stay online, and serve your XMPP account as a component of your own server.
 
     The home remembers the options. The XMPP server sees your letters, and the link from your phone
@@ -45,6 +45,6 @@ def xmpp(home: Path, accept_rollback: bool, **options: Any) -> None:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("pyteems.bridge").setLevel(logging.INFO)
-    with Client(home) as client:
+    with open_client(home, passphrase_file) as client:
         warn_if_unattested(client)
         run_until_stopped(run_bridge(client, home.absolute(), options, accept_rollback))

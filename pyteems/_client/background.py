@@ -5,6 +5,7 @@ A screen that redraws for each message would otherwise compete with the link for
 
 import asyncio
 import contextlib
+import json
 import logging
 import sys
 from collections.abc import AsyncIterator
@@ -22,7 +23,11 @@ _TAKE_OVER_SECONDS = 1
 
 @contextlib.asynccontextmanager
 async def online_in_background(
-    home: Path, module: str = "pyteems._client.background", *, accept_rollback: bool = False
+    home: Path,
+    module: str = "pyteems._client.background",
+    *,
+    accept_rollback: bool = False,
+    passphrase: str | None = None,
 ) -> AsyncIterator[asyncio.StreamReader]:
     """Yields the process's notes, one on each line."""
     pipe = asyncio.subprocess.PIPE
@@ -36,6 +41,8 @@ async def online_in_background(
     )
     assert process.stdin is not None
     assert process.stdout is not None
+    # Any user of this machine can read a command's arguments.
+    process.stdin.write(json.dumps(passphrase).encode() + b"\n")
     try:
         yield process.stdout
     finally:
@@ -44,7 +51,7 @@ async def online_in_background(
 
 
 async def _until_input_closes(
-    home: Path, consent: Consent, handler_type: type[SessionHandler]
+    home: Path, passphrase: str | None, consent: Consent, handler_type: type[SessionHandler]
 ) -> None:
     task = asyncio.current_task()
     assert task is not None
@@ -57,7 +64,7 @@ async def _until_input_closes(
     loop.add_reader(sys.stdin, stop)
     while True:
         with contextlib.suppress(AlreadyOnlineError):
-            await stay_online(home, None, None, consent, handler_type)
+            await stay_online(home, passphrase, None, None, consent, handler_type)
         await asyncio.sleep(_TAKE_OVER_SECONDS)
 
 
@@ -66,7 +73,8 @@ def main(handler_type: type[SessionHandler] = SessionHandler) -> None:
     try:
         with contextlib.suppress(asyncio.CancelledError):
             home, consent = Path(sys.argv[1]), Consent(sys.argv[2:] == ["1"])
-            asyncio.run(_until_input_closes(home, consent, handler_type))
+            passphrase = json.loads(sys.stdin.buffer.readline() or "null")
+            asyncio.run(_until_input_closes(home, passphrase, consent, handler_type))
     except TeemsError as error:
         sys.exit(f"error: {error}")
 

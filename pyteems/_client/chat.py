@@ -1,12 +1,9 @@
 """The terminal chat. It only reads and writes the home; another process stays online."""
 
 import asyncio
-import os
-import re
 import signal
 import sys
 from collections import Counter
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -17,39 +14,29 @@ from textual.css.query import NoMatches
 from textual.widgets import Footer, OptionList, Static
 
 from pyteems._client import wording
-from pyteems._client.address import Address
-from pyteems._client.background import online_in_background
+from pyteems._client.chat_commands import HELP, name_of, obey
 from pyteems._client.client import Client
 from pyteems._client.composer import Composer
 from pyteems._client.records import Contact
 from pyteems._client.safe_text import printable
 from pyteems._client.scrollback import Scrollback
-from pyteems._errors import InputError, TeemsError
-from pyteems._formats.sizes import parse_size
+from pyteems._errors import TeemsError
+from pyteems._formats.durations import format_duration
 
 _REFRESH_SECONDS = 0.25
-_COMMANDS = """\
-/add NAME ADDRESS   ask for contact
-/accept NAME        accept the selected request
-/file PATH          send a file
-/block, /unblock    the selected contact or request
-/quota [SIZE]       show or set the room for their letters
-/address            copy your address
-/quit
-//text              send a text that starts with /
-Ctrl+J              start a new line"""
-# A name may have spaces, and so may a pasted address.
-_NAME_AND_ADDRESS = re.compile(r"(.*?)\s+((?:[^\w\s]|_)*teems\d.*|\S*)", re.DOTALL | re.IGNORECASE)
 
 
 class Chat(App[None]):
     TITLE = "teems"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Input"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (72, "-wide")]  # noqa: RUF012 - Textual's type.
     CSS = """
     #status { background: $panel; padding: 0 1; }
     #contacts { width: 28; height: 100%; border: round $primary; background: $background; }
     #scroll { border: round $primary; padding: 0 1; }
+    .-narrow #panes { layout: vertical; }
+    .-narrow #contacts { width: 100%; height: auto; max-height: 5; }
     Input, Input:focus { border: round $accent; background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -59,17 +46,15 @@ class Chat(App[None]):
         Binding("ctrl+q", "quit", "Quit"),
     ]
 
-    def __init__(self, client: Client, home: Path) -> None:
+    def __init__(self, client: Client, *, bell: bool = False) -> None:
         super().__init__()
         self._client = client
-        self._home = home
+        self._rings = bell
         self._contacts: list[Contact] = []
         self._selected = ""  # An address, since the list can change under the cursor.
         self._drafts: dict[str, str] = {}  # By address, except the one in the composer.
         self._unread: Counter[str] = Counter()
-        names = [contact.name for contact in client.contacts() if contact.name]
-        latest = [letter.id for name in names for letter in client.history(name, last=1)]
-        self._newest = max(latest, default=0)
+        self._newest = client._newest_id()
         self._first_epoch = self._epoch = client.epoch
         self._note = ""
         self._is_offline = False  # For good, as after a rollback.
@@ -79,7 +64,7 @@ class Chat(App[None]):
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")
-        with Horizontal():
+        with Horizontal(id="panes"):
             yield OptionList(id="contacts")
             with Vertical():
                 yield Scrollback(id="scroll")
@@ -93,7 +78,7 @@ class Chat(App[None]):
         self.set_interval(_REFRESH_SECONDS, self._redraw)
 
     async def run_online(self, *, headless: bool = False, accept_rollback: bool = False) -> None:
-        async with online_in_background(self._home, accept_rollback=accept_rollback) as notes:
+        async with self._client._online_in_background(accept_rollback=accept_rollback) as notes:
             following = asyncio.create_task(self._follow(notes))
             # So that the terminal is left as it was found.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
@@ -124,7 +109,7 @@ class Chat(App[None]):
         self._redraw()
 
     def action_help(self) -> None:
-        self.notify(_COMMANDS, title="Commands", timeout=15, markup=False)
+        self.notify(HELP, title="Commands", timeout=15, markup=False)
 
     def _select(self, address: str) -> None:
         """A draft stays with the contact that it was written to."""
@@ -144,7 +129,7 @@ class Chat(App[None]):
                 command, _, argument = line.strip().partition(" ")
                 self._obey(command, argument.strip())
             elif line.strip():
-                self._client.send(self._current_name(), line.removeprefix("/").rstrip("\n"))
+                self._client.send(name_of(self._current()), line.removeprefix("/").rstrip("\n"))
         except TeemsError as error:
             composer.value = line
             composer.action_end()
@@ -152,46 +137,27 @@ class Chat(App[None]):
         self._redraw()
 
     def _obey(self, command: str, argument: str) -> None:
-        current = self._current()
         match command:
-            case "/add":
-                if not (parts := _NAME_AND_ADDRESS.fullmatch(argument)):
-                    raise InputError("write /add NAME ADDRESS")
-                self._client.add(parts[1], parts[2])
-                self._select(str(Address.parse(parts[2])))
-            case "/accept" if current is not None and current.name is None:
-                self._client.add(argument, current.address)
-            case "/block" if current is not None:
-                self._client.block(argument or current.address)
-            case "/accept" | "/block":
-                raise InputError(f"first select what to {command[1:]}, with the arrow keys")
-            case "/unblock":
-                self._client.unblock(argument or self._current_name())
-            case "/file":
-                self._client.send_file(self._current_name(), _typed_path(argument))
-            case "/quota":
-                if argument:
-                    self._client.set_quota(self._current_name(), parse_size(argument))
-                self.notify(wording.quota(*self._client.quota(self._current_name())), title="Quota")
             case "/address":
                 self.copy_to_clipboard(self._client.address)
                 self.notify(self._client.address, title="Your address", timeout=15)
+            case "/bell":
+                self._rings = not self._rings
+                self.notify(f"the bell is {'on' if self._rings else 'off'}")
             case "/help":
                 self.action_help()
             case "/quit":
                 self.exit()
             case _:
-                raise InputError(f"there is no command {command}; /help lists them")
+                reply = obey(self._client, self._current(), command, argument)
+                if reply.text:
+                    self.notify(reply.text, timeout=30, markup=False)
+                if reply.select:
+                    self._select(reply.select)
 
     def _current(self) -> Contact | None:
         chosen = (contact for contact in self._contacts if contact.address == self._selected)
         return next(chosen, None)
-
-    def _current_name(self) -> str:
-        current = self._current()
-        if current is None or current.name is None:
-            raise InputError("first select a contact, or make one with /add or /accept")
-        return current.name
 
     # What the user sees
 
@@ -208,7 +174,10 @@ class Chat(App[None]):
         if self._contacts and self._current() is None:
             self._select(self._contacts[0].address)
         current = self._current()
-        for letter in self._client.inbox(after=self._newest):
+        arrived = self._client.inbox(after=self._newest)
+        if arrived and self._rings:
+            self.bell()
+        for letter in arrived:
             self._newest = letter.id
             self._unread[letter.contact] += 1
         if current is not None and current.name is not None:
@@ -254,6 +223,8 @@ class Chat(App[None]):
         label = Text(contact.name or contact.address[:14] + "…")
         if contact.state != "connected":
             label.append(f" {contact.state}", "italic")
+        if contact.verified:
+            label.append(" ✓", "green")
         if unread := self._unread[contact.name or ""]:
             label.append(f" ({unread})", "bold yellow")
         if self._drafts.get(contact.address):
@@ -262,23 +233,28 @@ class Chat(App[None]):
 
     def _draw_page(self, current: Contact | None) -> None:
         scroll = self.query_one(Scrollback)
-        scroll.border_title = Text(current.name or "Request") if current else None
+        scroll.border_title = self._title(current) if current else None
         if current is None:
-            scroll.show_text(f"Your address is\n{self._client.address}\n\n{_COMMANDS}")
+            scroll.show_text(f"Your address is\n{self._client.address}\n\n{HELP}")
         elif (name := current.name) is None:
+            note = (
+                current.note and f"Their note, which proves nothing: {printable(current.note)}\n\n"
+            )
             scroll.show_text(
-                f"{current.address}\n\nIf you know whose address this is, /accept NAME makes them "
-                "a contact. Until then they cannot tell that you saw their request."
+                f"{current.address}\n\n{note}If you know whose address this is, /accept NAME makes "
+                "them a contact. Until then they cannot tell that you saw their request."
             )
         else:
             notices = [notice for notice in self._notices if notice.contact in (None, name)]
-            scroll.show_letters(lambda count: self._client.history(name, last=count), notices)
+            transfers = [each for each in self._client.transfers() if each.contact == name]
+            scroll.show_letters(lambda n: self._client.history(name, last=n), notices, transfers)
 
-
-def _typed_path(text: str) -> str:
-    """A terminal quotes the path of a file that is dropped on it."""
-    if text[:1] in "'\"" and text[:1] == text[-1:]:
-        text = text[1:-1]
-    if not text or "\0" in text:
-        raise InputError("write /file PATH")
-    return os.path.expanduser(text)  # noqa: PTH111 - Path's raises for a name like ~notes.txt.
+    def _title(self, current: Contact) -> Text:
+        if current.name is None:
+            return Text("Request")
+        lifetime = self._client.lifetime(current.name)
+        marks = [
+            "verified" * current.verified,
+            f"kept {format_duration(lifetime)}" if lifetime else "",
+        ]
+        return Text(" · ".join([current.name, *(mark for mark in marks if mark)]))

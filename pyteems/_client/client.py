@@ -9,15 +9,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pyteems._client import contacts, downloads
+from pyteems._client import contacts, downloads, erasure, transfers
+from pyteems._client import passphrase as passphrases
+from pyteems._client import proxy as proxies
+from pyteems._client.background import online_in_background
 from pyteems._client.conversation import Conversation
 from pyteems._client.enrolment import enrol
-from pyteems._client.envelope import Envelope
+from pyteems._client.envelope import MAX_UNFRAMED_FILE_BYTES, Envelope
 from pyteems._client.home import Home
-from pyteems._client.records import Contact, ContactState, Letter, Notice
+from pyteems._client.records import Contact, ContactState, Letter, Notice, Transfer
 from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
-from pyteems._errors import InputError
+from pyteems._errors import InputError, TeemsError
 from pyteems._formats.bundles import NO_TOKEN, check_fleet
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
@@ -34,8 +37,11 @@ class Client:
     works while this or another process is online.
     """
 
-    def __init__(self, home: _Path) -> None:
-        self._home = Home(Path(home).absolute())
+    def __init__(self, home: _Path, *, passphrase: str | None = None) -> None:
+        self._open(Path(home).absolute(), passphrase)
+
+    def _open(self, folder: Path, passphrase: str | None) -> None:
+        self._home = Home(folder, passphrase)
         self._store = self._home.store
 
     @classmethod
@@ -49,16 +55,23 @@ class Client:
         accept_tcb: Sequence[str] = (),
         insecure_no_attestation: bool = False,
         timeout: float = 60,
+        passphrase: str | None = None,
+        proxy: str | None = None,
     ) -> Self:
         """Verifies the manifest, enrols a new user with that fleet and saves it in `home`."""
         from pyteems._attest import verify_manifest  # Nothing else needs its libraries.
 
+        if passphrase is not None:
+            passphrases.check(passphrase)
+        through = "" if proxy is None else proxies.checked(proxy)
         invited = None if invitation is None else Invitation.parse(invitation)
         fleet = Manifest.load(Path(manifest))
         check_fleet(fleet.params)
         verify_manifest(fleet, insecure_no_attestation, measurements, accept_tcb=accept_tcb)
-        await enrol(Path(home), fleet, insecure_no_attestation, invited, timeout)
-        return cls(home)
+        await enrol(
+            Path(home), fleet, insecure_no_attestation, invited, timeout, passphrase, through
+        )
+        return cls(home, passphrase=passphrase)
 
     def close(self) -> None:
         self._home.close()
@@ -85,6 +98,24 @@ class Client:
         with self._store.reading():
             return self._store.epoch()
 
+    @property
+    def proxy(self) -> str | None:
+        """The SOCKS5 proxy that every link goes through, without its password."""
+        with self._store.reading():
+            identity = self._store.identity()
+        return proxies.without_password(identity.proxy) if identity and identity.proxy else None
+
+    def set_proxy(self, url: str | None) -> None:
+        """Holds from the next time that this user goes online."""
+        with self._store.writing():
+            self._store.set_proxy("" if url is None else proxies.checked(url))
+            self._store.scrub_after_commit()
+
+    def set_passphrase(self, passphrase: str | None) -> None:
+        """Encrypts the home with it, or decrypts it for None. Nothing else may have it open."""
+        passphrases.change(self._home, passphrase)
+        self._open(self._home.folder, passphrase)
+
     def update_manifest(self, manifest: _Path) -> None:
         """Takes the servers' new addresses from a manifest with the keys that were verified."""
         fleet = Manifest.load(Path(manifest))
@@ -93,10 +124,34 @@ class Client:
         with self._store.writing():
             self._store.set_manifest(fleet.dumps())
 
-    def add(self, name: str, address: str) -> None:
-        """Asks for contact, or accepts a request. The name stays in this home."""
+    def add(self, name: str, address: str, *, note: str = "") -> None:
+        """Asks for contact, or accepts a request. The name stays here; the note is for them."""
         with self._store.writing():
-            contacts.add(self._home, name, address)
+            contacts.add(self._home, name, address, note)
+
+    def rename(self, name: str, new_name: str) -> None:
+        with self._store.writing():
+            contacts.rename(self._home, name, new_name)
+
+    def readdress(self, name: str, address: str) -> None:
+        """Gives a contact a new address. It keeps its letters, and gets those not yet delivered."""
+        with self._store.writing():
+            contacts.readdress(self._home, name, address)
+
+    def remove(self, name_or_address: str) -> None:
+        """Forgets a request, or a contact with all its letters and downloads."""
+        with self._store.writing():
+            contacts.remove(self._home, name_or_address)
+
+    def safety_number(self, name: str) -> str:
+        """60 digits, which the contact sees too if each has the other's true address."""
+        with self._store.reading():
+            return contacts.safety_number(self._home, name)
+
+    def verify(self, name: str, number: str | None) -> None:
+        """Marks a contact as verified if the number that it gave is right. None unmarks it."""
+        with self._store.writing():
+            contacts.verify(self._home, name, number)
 
     def block(self, name_or_address: str) -> None:
         """Drops what they send, sends them nothing, and lets their token lapse."""
@@ -127,10 +182,12 @@ class Client:
         """Contacts in the order in which they were added, then requests."""
         with self._store.reading():
             epoch = self._store.epoch()
-            known, asking = self._store.conversations(), self._store.requests()
-        return [Contact(c.name, str(c.address), _state(c, epoch)) for c in known] + [
-            Contact(None, str(address), "blocked" if blocked else "waiting")
-            for address, blocked in asking
+            known, asking = self._store.parties(), self._store.requests()
+        return [
+            Contact(c.name, str(c.address), _state(c, epoch), bool(c.verified)) for c in known
+        ] + [
+            Contact(None, str(address), "blocked" if blocked else "waiting", note=note)
+            for address, blocked, note in asking
         ]
 
     def send(self, name: str, text: str) -> int:
@@ -138,8 +195,58 @@ class Client:
         return self._queue(name, Envelope.of_text(text))
 
     def send_file(self, name: str, path: _Path) -> int:
-        """Queues a copy of a file of up to 1 MiB, and returns the letter's id."""
+        """Queues a copy of a file of up to 16 MiB, and returns the letter's id."""
         return self._queue(name, Envelope.of_file(Path(path)))
+
+    def transfers(self) -> list[Transfer]:
+        """The files that are leaving, and then those that are arriving."""
+        with self._store.reading():
+            return transfers.under_way(self._home)
+
+    def cancel(self, letter: int) -> None:
+        """Stops a letter that has not wholly left. The contact drops what it has of it."""
+        with self._store.writing():
+            row = self._row(letter)
+            if row["state"] == "cancelled":
+                return
+            if row["length"] is None or max(row["taken"], row["repeated"]) >= row["length"]:
+                why = "has already left" if row["outgoing"] else "is not yours"
+                raise InputError(f"letter {letter} {why}")
+            if row["taken"] and not contacts.find(self._home, row["name"]).peer_upgraded:
+                raise InputError(
+                    f"{row['name']}'s client is too old to drop a letter that has begun"
+                )
+            self._store.cancel(row["number"])
+
+    def read_file(self, letter: int) -> bytes:
+        """The content of a received file. In an encrypted home it has no `path`."""
+        self._expire()
+        with self._store.reading():
+            return downloads.content(self._home, self._row(letter))
+
+    def save_file(self, letter: int, path: _Path) -> Path:
+        """Copies a received file to a new file or into a folder, and returns where it lies."""
+        self._expire()
+        with self._store.reading():
+            return downloads.copy_out(self._home, self._row(letter), Path(path))
+
+    def delete(self, name: str) -> None:
+        """Deletes a conversation here, with its downloads. What is queued is still sent."""
+        with self._store.writing():
+            erasure.erase_conversation(self._home, contacts.find(self._home, name).number)
+
+    def lifetime(self, name: str) -> int | None:
+        """The seconds after which a conversation's new letters disappear."""
+        with self._store.reading():
+            return contacts.find(self._home, name).lifetime or None
+
+    def set_lifetime(self, name: str, seconds: int | None) -> None:
+        """Later letters disappear here, and yours at the contact too. None keeps them."""
+        seconds = 0 if seconds is None else whole_number("seconds", seconds, 1, 2**32 - 1)
+        with self._store.writing():
+            party = contacts.find(self._home, name)
+            party.lifetime = seconds
+            self._store.save_conversation(party)
 
     def inbox(self, *, after: int = 0) -> list[Letter]:
         """The received letters with an id above `after`, oldest first."""
@@ -187,7 +294,7 @@ class Client:
             epochs = whole_number("epochs", epochs, 1, 2**48)
         with self._store.reading():  # Raises if this client is closed.
             folder = self._home.folder
-        await stay_online(folder, epochs, timeout, Consent(accept_rollback))
+        await stay_online(folder, self._home.passphrase, epochs, timeout, Consent(accept_rollback))
 
     @contextlib.asynccontextmanager
     async def online(self, *, accept_rollback: bool = False) -> AsyncIterator[Self]:
@@ -200,14 +307,45 @@ class Client:
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
+    def _online_in_background(
+        self, *, accept_rollback: bool
+    ) -> contextlib.AbstractAsyncContextManager[asyncio.StreamReader]:
+        folder, passphrase = self._home.folder, self._home.passphrase
+        return online_in_background(folder, accept_rollback=accept_rollback, passphrase=passphrase)
+
+    def _newest_id(self) -> int:
+        with self._store.reading():
+            return self._store.newest_id()
+
     def _queue(self, name: str, envelope: Envelope) -> int:
         with self._store.writing():
             conversation = contacts.find(self._home, name)
             if conversation.blocked:
                 raise InputError(f"{conversation.name!r} is blocked; unblock them first")
-            return self._store.add_letter(conversation.number, envelope, outgoing=True)
+            is_old = conversation.stream.received and not conversation.peer_upgraded
+            if is_old and len(envelope.content) > MAX_UNFRAMED_FILE_BYTES:
+                raise InputError(
+                    f"the file is too large for {conversation.name!r}, whose client took only "
+                    "1 MiB when it last wrote; ask them to upgrade and write to you"
+                )
+            return self._store.add_letter(
+                conversation.number, envelope, outgoing=True, lifetime=conversation.lifetime
+            )
+
+    def _row(self, letter: int) -> sqlite3.Row:
+        for row in self._store.letters("letters.number = ?", _id("letter", letter)):
+            return row
+        raise InputError(f"there is no letter {letter}")
+
+    def _expire(self) -> None:
+        with self._store.reading():
+            is_due = erasure.is_due(self._home)
+        if is_due:
+            with contextlib.suppress(TeemsError), self._store.writing():  # The disk may be full.
+                erasure.expire(self._home)
 
     def _letters(self, condition: str, value: int, newest: int = -1) -> list[Letter]:
+        self._expire()
         with self._store.reading():
             rows = self._store.letters(condition, value, newest=newest)
         return [self._letter(row) for row in rows]
@@ -215,7 +353,7 @@ class Client:
     def _letter(self, row: sqlite3.Row) -> Letter:
         file_name, path = row["file_name"] or None, None
         if file_name and not row["outgoing"] and not row["unsaved"]:
-            path = self._home.download_path(row["conversation"], row["uid"], file_name)
+            path = self._home.path_of(row)
         time, text = _time(row), row["text"].decode(errors="replace")
         return Letter(
             row["number"], row["name"], row["state"], time, text, file_name, path, row["size"]

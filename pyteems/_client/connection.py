@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 
 from pyteems._client.continuity import Claim
 from pyteems._client.pace import Pace
+from pyteems._client.proxy import open_connection
 from pyteems._client.refusals import BrokenLinkError, UnreachableError
 from pyteems._client.session import Credentials, Delivery, Event, Joined, Mailbox, Session
 from pyteems._formats.invitation import Invitation
@@ -88,12 +89,13 @@ async def connect(
     who: Invitation | Credentials,
     claim: Claim | None,
     pace: Pace,
+    proxy: str = "",
 ) -> AsyncIterator[Connection]:
     """Every failure of the network, now or later, is a BrokenLinkError."""
     server = manifest.servers[home_server]
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            reader, writer = await asyncio.open_connection(server.host, server.port)
+            reader, writer = await open_connection(proxy, server.host, server.port)
     except (OSError, UnicodeError) as error:
         where = f"server {home_server} at {server.host}:{server.port}"
         raise UnreachableError(f"cannot reach {where}: {_reason(error)}") from None

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from pyteems._client.address import Address
 from pyteems._client.lease import TokenClock
-from pyteems._client.packets import Hello, Packet, announcing_cell
+from pyteems._client.packets import Hello, Packet, announcing_cell, seal_note
+from pyteems._client.party import Party
+from pyteems._client.pieces import Piece
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.stream import Stream, Window
 from pyteems._formats.bundles import NO_TOKEN, Outgoing, terms
 
-DEFAULT_QUOTA_BYTES = 256 * 2**20
 MAX_HELLO_GAP = 32
+_FRAMED = 0x80  # In a record's first byte.
 _LAST_GENERATION = 2**32 - 1
 _SPARE_PACKETS = 4  # For bundles that come late or are lost.
 
@@ -30,14 +32,11 @@ class Sent:
 
 
 @dataclass
-class Conversation:
-    name: str
+class Conversation(Party):
     address: Address
     write_key: bytes
     read_key: bytes
     lane: int  # The slot and phase that the contact may fill: phase * token_in + slot.
-    number: int = 0  # Given by the store.
-    blocked: bool = False
     generation: int = 0
     granted: bytes = NO_TOKEN  # Lets the contact write to us.
     passed_on: bytes = NO_TOKEN  # The newest of those that a committed packet carried.
@@ -49,10 +48,9 @@ class Conversation:
     hello_gap: int = 1
     heard_epoch: int = 0  # When a hello was last acted on.
     allowance: int = 0  # Packets that may still leave outside the contact's turn.
-    peer_upgraded: bool = False  # Whether the contact reads version 2 of packets.
+    peer_upgraded: bool = False  # Whether the contact reads version 2 of packets, and frames.
     peer_identity: bytes = b""  # Its Olm identity key, which outlasts a generation.
-    stored_bytes: int = 0  # What its letters take on disk.
-    quota_bytes: int = DEFAULT_QUOTA_BYTES
+    note_is_next: bool = False  # Hellos and the note take turns.
     stream: Stream = field(default_factory=Stream)
     ratchet: Ratchet = field(default_factory=Ratchet.fresh)
 
@@ -68,23 +66,29 @@ class Conversation:
     def awaits_first_grant(self) -> bool:
         return self.granted == NO_TOKEN and self.allowance > 0
 
-    @property
-    def is_over_quota(self) -> bool:
-        return self.stored_bytes >= self.quota_bytes
+    def retired(self) -> "Conversation":
+        """All that stays of a removed contact. No name can equal this one."""
+        nobody = Address(self.number, 0, b"", b"")
+        blank = Conversation(f"\n{self.number}", nobody, b"", b"", self.lane, granted=self.granted)
+        return replace(blank, number=self.number, blocked=True, removed=True)
 
     # Writing
 
     def has_room(self, window: Window) -> bool:
         return bool(self.ratchet.peer_keys) and self.stream.written < self.stream.limit(window)
 
-    def write(self, piece: bytes, own: Address) -> bool:
+    def runs_short(self, window: Window, in_flight: int) -> bool:
+        """A file is encrypted only as it is needed, so that a text has little to wait for."""
+        return self.stream.written - self.stream.committed < (in_flight + 1) * window.chunk_bytes
+
+    def write(self, piece: Piece, own: Address) -> bool:
         """Encrypts a piece into the stream, unless the contact's keys turn out to be unusable."""
         try:
-            record = self.ratchet.encrypt(piece, leads=bytes(own) < bytes(self.address))
+            record = self.ratchet.encrypt(bytes(piece), leads=bytes(own) < bytes(self.address))
         except ValueError:
             self.ratchet.peer_keys = b""
             return False
-        self.stream.write(record)
+        self.stream.write(bytes([record[0] | _FRAMED * piece.is_framed]) + record[1:])
         return True
 
     def allow_written(self, window: Window) -> None:
@@ -150,9 +154,9 @@ class Conversation:
 
     # Reading
 
-    def receive(self, packet: Packet) -> list[bytes]:
+    def receive(self, packet: Packet) -> list[Piece]:
         """Returns the pieces that this completes. The generation may change; see `restart`."""
-        self.peer_upgraded = packet.upgraded
+        self.peer_upgraded, self.note = packet.upgraded, ""
         self._take_token(packet.token, packet.seen)
         if packet.generation < self.generation:
             self.stream.acknowledge(0, packet.seen)
@@ -167,7 +171,7 @@ class Conversation:
         # What is not acknowledged stays with the sender.
         records = self.stream.accept(replace(packet, data=b"") if self.is_over_quota else packet)
         try:
-            pieces = [self.ratchet.read(record) for record in records]
+            pieces = [read_record(self.ratchet, record) for record in records]
         except ValueError:
             self.restart()
             return []
@@ -225,11 +229,16 @@ class Conversation:
 
     def hello(self, own: Address) -> Outgoing:
         hello = Hello(self.generation, self.granted, self.ratchet.own_keys)
-        return Outgoing(self.address.client, self.address.tag, hello.seal(self.write_key, own))
+        if self.note and self.note_is_next:
+            body = seal_note(self.write_key, own, self.note)
+        else:
+            body = hello.seal(self.write_key, own)
+        return Outgoing(self.address.client, self.address.tag, body)
 
     def hello_sent(self, epoch: int, included: bool) -> None:
         if included:
             self.hello_epoch = epoch + self.hello_gap
+            self.note_is_next = bool(self.note) and not self.note_is_next
         self.hello_gap = min(2 * self.hello_gap, MAX_HELLO_GAP)
 
     def receive_hello(self, hello: Hello, clock: TokenClock) -> None:
@@ -254,3 +263,12 @@ class Conversation:
         if self.held_failed and not clock.oldest_epoch:
             return True  # In version 1 only a failure shows that the fleet has forgotten a token.
         return not clock.is_live(self.passed_on) and self.heard_epoch < clock.oldest_grant
+
+
+def read_record(ratchet: Ratchet, record: bytes) -> Piece | None:
+    """None for a record of keys. Raises ValueError for a bad record."""
+    kind, *_ = record[:1]
+    plain = ratchet.read(bytes([kind & ~_FRAMED]) + record[1:])
+    if plain is None:
+        return None
+    return Piece.from_frame(plain) if kind & _FRAMED else Piece(plain, is_framed=False)

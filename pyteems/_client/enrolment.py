@@ -28,11 +28,17 @@ log = logging.getLogger("pyteems.client")
 
 
 async def enrol(
-    folder: Path, manifest: Manifest, insecure: bool, invitation: Invitation | None, timeout: float
+    folder: Path,
+    manifest: Manifest,
+    insecure: bool,
+    invitation: Invitation | None,
+    timeout: float,
+    passphrase: str | None,
+    proxy: str,
 ) -> None:
     with disk_errors():
         make_folder(folder)
-        with online_lock(folder), contextlib.closing(make_store(folder)) as store:
+        with online_lock(folder), contextlib.closing(make_store(folder, passphrase)) as store:
             with store.reading():
                 if store.epoch():
                     raise InputError(
@@ -40,7 +46,7 @@ async def enrol(
                     )
             try:
                 async with asyncio.timeout(timeout):
-                    await _Enrolment(store, manifest, insecure, invitation).run()
+                    await _Enrolment(store, manifest, insecure, invitation, proxy).run()
             except TimeoutError:
                 raise TeemsError(
                     f"the fleet did not confirm the enrolment in {timeout:g} seconds; "
@@ -50,8 +56,14 @@ async def enrol(
 
 class _Enrolment:
     def __init__(
-        self, store: Store, manifest: Manifest, insecure: bool, invitation: Invitation | None
+        self,
+        store: Store,
+        manifest: Manifest,
+        insecure: bool,
+        invitation: Invitation | None,
+        proxy: str,
     ) -> None:
+        self._proxy = proxy
         self._store = store
         self._manifest = manifest
         self._insecure = insecure
@@ -112,13 +124,17 @@ class _Enrolment:
         claim: Claim | None,
     ) -> None:
         padding = bundle_body(self._manifest.params)
-        async with connect(self._manifest, server, who, claim, self._pace) as connection:
+        async with connect(
+            self._manifest, server, who, claim, self._pace, self._proxy
+        ) as connection:
             # No mail is worth keeping yet, since nobody has been told the address.
             while True:
                 event = await connection.next_event()
                 if isinstance(event, Joined):
                     manifest, key = self._manifest.dumps(), os.urandom(32)
-                    identity = Identity(manifest, self._insecure, key, event.credentials)
+                    identity = Identity(
+                        manifest, self._insecure, key, event.credentials, self._proxy
+                    )
                     with self._store.writing():
                         self._store.set_identity(identity, continuity)
                 elif not isinstance(event, Mailbox):

@@ -1,4 +1,4 @@
-"""A text or a file as bytes, and the pieces in which those are encrypted."""
+"""A text or a file as bytes."""
 
 import os
 import stat
@@ -10,8 +10,8 @@ from pyteems._client.safe_text import safe_file_name
 from pyteems._errors import InputError
 
 MAX_TEXT_BYTES = 64 * 1024
-MAX_FILE_BYTES = 1024 * 1024
-PIECE_BYTES = 4096
+MAX_FILE_BYTES = 16 * 2**20
+MAX_UNFRAMED_FILE_BYTES = 2**20  # Version 1 takes a larger one for malformed.
 _HEADER = struct.Struct("<I8sB")  # the envelope's size, its id, the length of the file name
 _MAX_BYTES = _HEADER.size + 255 + MAX_FILE_BYTES
 
@@ -50,7 +50,7 @@ class Envelope:
         if len(content) > MAX_FILE_BYTES:
             raise InputError(
                 f"{path} is too large: it has {status.st_size:,} bytes "
-                f"and the limit is {MAX_FILE_BYTES:,} (1 MiB)"
+                f"and the limit is {MAX_FILE_BYTES:,} (16 MiB)"
             )
         return cls(content, safe_file_name(path.name))
 
@@ -68,11 +68,17 @@ class Envelope:
         return size
 
     @classmethod
+    def describe(cls, first_piece: bytes) -> tuple[str, int]:
+        """The file's name, as far as the piece has it, and the size of the content."""
+        size, _, name_bytes = _HEADER.unpack_from(first_piece)
+        return cls.from_bytes(first_piece).file_name, max(size - _HEADER.size - name_bytes, 0)
+
+    @classmethod
     def from_bytes(cls, data: bytes) -> "Envelope":
         """The file name that comes out is safe to use, whatever went in."""
         _, uid, name_bytes = _HEADER.unpack_from(data)
         name = data[_HEADER.size : _HEADER.size + name_bytes].decode(errors="replace")
         content = data[_HEADER.size + name_bytes :]
-        if not name_bytes and len(content) > MAX_TEXT_BYTES:
-            raise ValueError("the text is over the limit")
+        if len(content) > (MAX_FILE_BYTES if name_bytes else MAX_TEXT_BYTES):
+            raise ValueError("the letter is over the limit")
         return cls(content, safe_file_name(name) if name_bytes else "", uid)

@@ -72,7 +72,7 @@ class Exchange:
     def serve(self, handler: MailHandler) -> None:
         """Has the mail handler catch up, and prepare the next bundle."""
         serial, in_flight = self._published
-        handler.process([self._outcomes.popleft() for _ in range(len(self._outcomes))])
+        handler.process([self._outcomes.popleft() for _ in range(len(self._outcomes))], in_flight)
         # A new link learns its epoch only when the bundle is due, so each phase gets one.
         first = 1 + (in_flight[-1].epoch if in_flight else handler.seen)
         epochs = range(first, first + (1 if in_flight else self._cycle))

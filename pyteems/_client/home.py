@@ -1,6 +1,7 @@
 """A user's folder: the database, the spool, the downloads, and the lock on being online."""
 
 import contextlib
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pyteems._client.address import FLEET_BYTES, Address
 from pyteems._client.continuity import Continuity, Stamp
 from pyteems._client.envelope import Envelope
+from pyteems._client.letter_store import UNSAVED
 from pyteems._client.safe_text import path_in
 from pyteems._client.spool import Spool
 from pyteems._client.store import Store
@@ -16,7 +18,6 @@ from pyteems._errors import InputError, TeemsError
 from pyteems._files import locked, sync_folder, write_durably
 from pyteems._formats.manifest import Manifest
 
-_DATABASE = "user.sqlite3"
 _SPOOL = "spool"
 _DOWNLOADS = "downloads"
 _PRIVATE = 0o700
@@ -29,13 +30,17 @@ class AlreadyOnlineError(TeemsError):
 class Home:
     """An enrolled user's folder, opened for one thread."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, passphrase: str | None = None) -> None:
         self.folder = folder
+        self.passphrase = passphrase
+        self.is_encrypted = needs_passphrase(folder)
+        path = database_path(folder, self.is_encrypted)
         absent = InputError(f"{folder} holds no user; make one with `teems user create`")
         with disk_errors():
-            if not (folder / _DATABASE).is_file():
+            if not path.is_file():
                 raise absent
-        self.store = Store(folder / _DATABASE)
+        _check_passphrase(folder, passphrase)
+        self.store = Store(path, passphrase)
         with self.store.reading():
             enrolled = self.store.has_tables and self.store.epoch()
             identity = self.store.identity() if enrolled else None
@@ -44,10 +49,22 @@ class Home:
             raise absent
         self.identity = identity
         self.manifest = Manifest.loads(identity.manifest)
-        self.spool = Spool(folder / _SPOOL, self.manifest.params)
+        self.spool = Spool(
+            folder / _SPOOL, self.manifest.params, identity.spool_key, self.is_encrypted
+        )
         key = X25519PrivateKey.from_private_bytes(identity.private_key).public_key()
         who, fleet = identity.credentials, self.manifest.digest[:FLEET_BYTES]
         self.address = Address(who.client, who.tag, key.public_bytes_raw(), fleet)
+        if self.is_encrypted and database_path(folder, is_encrypted=False).exists():
+            with contextlib.suppress(OSError):
+                self._remove_plain_copies()
+
+    def _remove_plain_copies(self) -> None:
+        """The last step of setting a passphrase, which a kill may have left undone."""
+        with self.store.reading():
+            for letter in self.store.letters(UNSAVED):
+                self.remove_download(letter)
+        database_path(self.folder, is_encrypted=False).unlink()
 
     def close(self) -> None:
         self.store.close()
@@ -66,12 +83,40 @@ class Home:
         """Each file has its own folder, so it keeps its name and replaces no other."""
         return path_in(self.folder / _DOWNLOADS / f"{conversation}-{uid.hex()}", file_name)
 
+    def path_of(self, letter: sqlite3.Row) -> Path:
+        return self.download_path(letter["download_folder"], letter["uid"], letter["file_name"])
+
+    def remove_download(self, letter: sqlite3.Row) -> None:
+        """What else the user has put in its folder stays."""
+        path = self.path_of(letter)
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
+
     def save_download(self, conversation: int, envelope: Envelope) -> None:
         path = self.download_path(conversation, envelope.uid, envelope.file_name)
         for folder in (path.parent.parent, path.parent):
             folder.mkdir(_PRIVATE, exist_ok=True)
             sync_folder(folder.parent)
         write_durably(path, envelope.content)
+
+
+def database_path(folder: Path, is_encrypted: bool) -> Path:
+    return folder / ("user.sqlcipher" if is_encrypted else "user.sqlite3")
+
+
+def needs_passphrase(folder: Path) -> bool:
+    with disk_errors():
+        return database_path(folder, is_encrypted=True).is_file()
+
+
+def _check_passphrase(folder: Path, passphrase: str | None) -> None:
+    if passphrase is None and needs_passphrase(folder):
+        raise InputError(f"{folder} is encrypted, and needs its passphrase")
+    if passphrase is not None and not needs_passphrase(folder):
+        raise InputError(f"{folder} has no passphrase; `teems user passphrase` sets one")
+    if passphrase is not None and not (passphrase and passphrase.isprintable()):
+        raise InputError(f"this is not the passphrase of {folder}")
 
 
 def make_folder(folder: Path) -> None:
@@ -81,11 +126,16 @@ def make_folder(folder: Path) -> None:
         folder.chmod(_PRIVATE)
 
 
-def make_store(folder: Path) -> Store:
+def make_store(folder: Path, passphrase: str | None = None) -> Store:
     """Lays out a home, or opens what an earlier attempt left. The caller holds the lock."""
-    (folder / _DATABASE).touch(0o600)
+    path = database_path(folder, passphrase is not None)
+    if database_path(folder, passphrase is None).exists():
+        kind = "with" if passphrase is None else "without"
+        raise InputError(f"{folder} already holds a user, or the start of one, {kind} a passphrase")
+    if not path.exists():  # Closing a descriptor would drop this process's locks on it.
+        path.touch(0o600)
     sync_folder(folder)
-    store = Store(folder / _DATABASE)
+    store = Store(path, passphrase)
     if not store.has_tables:
         store.create_tables()
     return store

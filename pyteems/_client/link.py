@@ -24,8 +24,9 @@ class Link:
     """Keeps a session handler connected to its home server."""
 
     def __init__(
-        self, manifest: Manifest, credentials: Credentials, handler: SessionHandler
+        self, manifest: Manifest, credentials: Credentials, handler: SessionHandler, proxy: str = ""
     ) -> None:
+        self._proxy = proxy
         self._manifest = manifest
         self._credentials = credentials
         self._handler = handler
@@ -64,7 +65,7 @@ class Link:
     async def _hold_session(self, claim: Claim | None, on_epoch: Callable[[], None]) -> None:
         manifest, who, pace = self._manifest, self._credentials, self._handler.pace
         home_server = who.client % manifest.params.servers
-        async with connect(manifest, home_server, who, claim, pace) as connection:
+        async with connect(manifest, home_server, who, claim, pace, self._proxy) as connection:
             while self._handler.epochs_left != 0:
                 event = await connection.next_event()
                 self._handler.handle(event, connection.send_bundle)

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pyteems._client import downloads
+from pyteems._client import downloads, erasure, reception
 from pyteems._client.contacts import free_lane
 from pyteems._client.continuity import Stamp
 from pyteems._client.conversation import Conversation
 from pyteems._client.home import Home
 from pyteems._client.lease import Lease, TokenClock
+from pyteems._client.letter_store import Outbound
 from pyteems._client.notices import Notices
-from pyteems._client.packets import Hello, Packet, pair_keys
+from pyteems._client.packets import Hello, Packet, open_note, pair_keys
+from pyteems._client.pieces import PIECE_BYTES, Piece
 from pyteems._client.planning import Flight, Plan, Planner
 from pyteems._client.session import Delivery
 from pyteems._client.store import columns
@@ -45,10 +47,11 @@ class MailHandler:
     def seen(self) -> int:
         return self._continuity.epoch
 
-    def process(self, outcomes: Iterable[Outcome]) -> None:
+    def process(self, outcomes: Iterable[Outcome], in_flight: Sequence[Flight] = ()) -> None:
         """One transaction, which is durable before any bundle can acknowledge what it took in."""
         spooled = self._home.spool.waiting()
         with self._store.writing():
+            erasure.expire(self._home)
             self._continuity = self._store.continuity()
             self._conversations = {c.number: c for c in self._store.conversations()}
             before = [columns(conversation) for conversation in self._conversations.values()]
@@ -59,8 +62,10 @@ class MailHandler:
             for path in spooled:
                 if int(path.stem) > self.seen:
                     self._take_in(int(path.stem), self._home.spool.read(path))
+            unwritten = self._store.with_unwritten()
             for conversation, old in zip(self._conversations.values(), before, strict=True):
-                self._encrypt_queued(conversation)
+                if conversation.number in unwritten and not conversation.blocked:
+                    self._encrypt_queued(conversation, len(in_flight))
                 if conversation.has_changed_identity():
                     self._notices.changed_keys(conversation)
                 if columns(conversation) != old:
@@ -81,7 +86,7 @@ class MailHandler:
 
     def _review_downloads(self) -> None:
         """The user may have made room since the last visit."""
-        downloads.retry(self._home)
+        downloads.review(self._home)
         for conversation in self._conversations.values():
             if conversation.is_over_quota:
                 downloads.recount(self._home, conversation)
@@ -140,7 +145,7 @@ class MailHandler:
             self._store.rewind(conversation.number)
             self._store.forget_repeats(conversation.number)
             # If all raced for free slots, a contact's delay would count the others.
-            if self._store.next_piece(conversation.number):
+            if conversation.number in self._store.with_unwritten():
                 conversation.allow_written(self._planner.window)
 
     def _take_packets(self, conversation: Conversation, messages: Sequence[Incoming]) -> None:
@@ -162,16 +167,10 @@ class MailHandler:
                 conversation.restart()
                 self._store.rewind(conversation.number)
 
-    def _take_piece(self, conversation: Conversation, piece: bytes) -> None:
-        number = conversation.number
-        envelope = self._store.add_piece(number, piece)
-        if envelope is None or self._store.has_received(number, envelope.uid):
-            return
-        letter = self._store.add_letter(number, envelope, outgoing=False)
-        conversation.stored_bytes += downloads.disk_bytes(len(envelope.content), envelope.file_name)
-        if envelope.file_name and (why := downloads.save(self._home, number, envelope)):
-            self._store.keep_unsaved(letter, envelope.content)
-            self._notices.failed_download(conversation, why)
+    def _take_piece(self, conversation: Conversation, piece: Piece) -> None:
+        arrival = self._store.add_piece(conversation.number, piece)
+        if arrival is not None and not arrival.is_control:
+            reception.keep(self._home, self._notices, conversation, arrival)
 
     def _take_hello(self, message: Incoming) -> None:
         own, sender = self._home.address, Hello.claimed_sender(message.body)
@@ -191,13 +190,29 @@ class MailHandler:
         except InputError:
             return
         if Hello.open(read_key, message.body) is not None:
-            self._store.note_request(sender, message.body, self.seen)
+            self._store.add_request(sender, self.seen, body=message.body)
+        elif note := open_note(read_key, message.body):
+            self._store.add_request(sender, self.seen, note=note)
 
-    def _encrypt_queued(self, conversation: Conversation) -> None:
-        while not conversation.blocked and conversation.has_room(self._planner.window):
-            piece = self._store.next_piece(conversation.number)
-            if piece is None or not conversation.write(piece.plain, self._home.address):
+    def _encrypt_queued(self, conversation: Conversation, in_flight: int) -> None:
+        while conversation.has_room(self._planner.window):
+            outbound = self._next_piece(conversation, in_flight)
+            if outbound is None or not conversation.write(outbound.piece, self._home.address):
                 return
-            self._store.piece_written(piece.letter, conversation.stream.written)
-            if not piece.is_repeat:
+            self._store.piece_written(outbound, conversation.stream.written)
+            if not outbound.is_repeat:
                 conversation.allow_written(self._planner.window)
+
+    def _next_piece(self, conversation: Conversation, in_flight: int) -> Outbound | None:
+        store, number = self._store, conversation.number
+        if not conversation.peer_upgraded:
+            if conversation.stream.received and store.first_large_file(number):
+                self._notices.old_client(conversation)
+            outbound = store.next_unframed_piece(number)
+            # Only a frame can carry a lifetime, and the contact may yet announce that it reads one.
+            must_wait = outbound and outbound.piece.lifetime and not conversation.stream.received
+            return None if must_wait else outbound
+        text = store.next_piece(number, False, PIECE_BYTES)
+        if text is None and conversation.runs_short(self._planner.window, in_flight):
+            return store.next_piece(number, True, PIECE_BYTES)
+        return text

@@ -2,7 +2,7 @@
 
 import logging
 
-from pyteems._client.conversation import Conversation
+from pyteems._client.party import Party
 from pyteems._client.records import NoticeKind
 from pyteems._client.store import Store
 
@@ -14,7 +14,7 @@ class Notices:
         self._store = store
         self._logged: set[tuple[NoticeKind, int]] = set()
 
-    def changed_keys(self, contact: Conversation) -> None:
+    def changed_keys(self, contact: Party) -> None:
         self._add(
             "keys",
             f"{contact.name}'s encryption keys have changed. That follows when either of you "
@@ -40,7 +40,7 @@ class Notices:
             "round. Add again, from a new address, anyone who had to enrol anew",
         )
 
-    def over_quota(self, contact: Conversation) -> None:
+    def over_quota(self, contact: Party) -> None:
         # It recurs with each repeat, and a fresh notice each time would nag.
         if ("quota", contact.number) not in self._logged:
             self._add(
@@ -50,7 +50,16 @@ class Notices:
                 contact,
             )
 
-    def failed_download(self, contact: Conversation, why: str) -> None:
+    def old_client(self, contact: Party) -> None:
+        if ("outdated", contact.number) not in self._logged:
+            self._add(
+                "outdated",
+                f"{contact.name}'s client takes no file over 1 MiB, so your files wait; "
+                "ask them to upgrade, or cancel the large one",
+                contact,
+            )
+
+    def failed_download(self, contact: Party, why: str) -> None:
         self._add(
             "download",
             f"a file from {contact.name} could not be written to the download folder: {why}. "
@@ -58,7 +67,7 @@ class Notices:
             contact,
         )
 
-    def _add(self, kind: NoticeKind, text: str, contact: Conversation | None = None) -> None:
+    def _add(self, kind: NoticeKind, text: str, contact: Party | None = None) -> None:
         key = kind, contact.number if contact else 0
         self._store.add_notice(*key, text)
         if key not in self._logged:  # Or a contact could fill the log.

@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pyteems._client.address import ADDRESS_BYTES, Address
 from pyteems._errors import InputError
 
-_HELLO_VERSION = 1
+MAX_NOTE_BYTES = 160  # It fits the smallest message.
+_HELLO_VERSION, _NOTE_VERSION = 1, 2
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
 _PACKET = struct.Struct("<I32sQQQQ")  # generation, token, seen, received, acked, start
@@ -119,14 +120,28 @@ class Hello:
     @staticmethod
     def claimed_sender(body: bytes) -> Address | None:
         """True only if `open` then succeeds under that address's key."""
-        if len(body) < _HELLO_PREFIX_BYTES or body[0] != _HELLO_VERSION:
+        if len(body) < _HELLO_PREFIX_BYTES or body[0] not in (_HELLO_VERSION, _NOTE_VERSION):
             return None
         return Address.from_bytes(body[1:_HELLO_PREFIX_BYTES])
 
     @classmethod
     def open(cls, key: bytes, body: bytes) -> "Hello | None":
         plain = _open(key, body, _HELLO_PREFIX_BYTES)
-        return cls(*_HELLO.unpack(plain)) if len(plain) == _HELLO.size else None
+        is_hello = len(plain) == _HELLO.size and body[0] == _HELLO_VERSION
+        return cls(*_HELLO.unpack(plain)) if is_hello else None
+
+
+def seal_note(key: bytes, sender: Address, note: str) -> bytes:
+    """An ID message of its own, since version 1 would drop a longer hello."""
+    plain = note.encode().ljust(MAX_NOTE_BYTES, b"\0")
+    return _seal(key, bytes([_NOTE_VERSION]) + bytes(sender), plain)
+
+
+def open_note(key: bytes, body: bytes) -> str | None:
+    plain = _open(key, body, _HELLO_PREFIX_BYTES)
+    if len(plain) != MAX_NOTE_BYTES or body[0] != _NOTE_VERSION:
+        return None
+    return plain.rstrip(b"\0").decode(errors="replace")
 
 
 def _seal(key: bytes, prefix: bytes, plain: bytes) -> bytes:

@@ -18,6 +18,14 @@ from pyteems._formats.bundles import Grant, bundle_body, terms
 from pyteems._formats.params import Params
 
 _GRANT_TO_HELLO = 2  # A token is at hand for the second bundle after the one that asks for it.
+_PAYLOAD_SHARE = 0.98  # Of a stream, beside Olm's headers.
+
+
+def bytes_per_epoch(params: Params) -> float:
+    """Of a file to one contact: a chunk in each cycle, but only a window for each receipt."""
+    turns = -(-params.token_in * params.token_cycle // params.token_out)
+    chunks = min(1, (params.backlog - 1) / turns) / params.token_cycle
+    return chunks * (params.max_body - PACKET_OVERHEAD) * _PAYLOAD_SHARE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 ContactState = Literal["waiting", "requested", "connected", "reconnecting", "blocked"]
-NoticeKind = Literal["keys", "missing", "restored", "rollback", "quota", "download"]
+NoticeKind = Literal["keys", "missing", "restored", "rollback", "quota", "download", "outdated"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Letter:
 
     id: int  # Rises with each letter that this home sends or receives.
     contact: str
-    state: Literal["received", "queued", "committed", "delivered"]
+    state: Literal["received", "queued", "committed", "delivered", "cancelled"]
     time: datetime  # When it was queued or received here.
     text: str  # Empty for a file.
     file_name: str | None
@@ -30,6 +30,20 @@ class Contact:
     name: str | None
     address: str
     state: ContactState
+    verified: bool = False  # The user has compared the safety number.
+    note: str = ""  # That came with a request. Escape it before printing it.
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A file that is on its way."""
+
+    id: int | None  # Of the letter, if it is leaving. None for one that is arriving.
+    contact: str
+    file_name: str
+    size: int
+    done: int  # In bytes, like the size.
+    seconds_left: float | None  # At full speed. None until an epoch has been timed.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ So a program that is slow to handle what it receives does not delay a bundle.
 
 import asyncio
 import contextlib
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,22 +22,24 @@ from pyteems._client.session_handler import SessionHandler
 
 async def stay_online(
     folder: Path,
+    passphrase: str | None,
     epochs: int | None,
     timeout: float | None,
     consent: Consent,
     handler_type: type[SessionHandler] = SessionHandler,
 ) -> None:
     """Returns, or is cancelled, only once all mail that arrived has been processed."""
-    with disk_errors(), online_lock(folder), contextlib.closing(Home(folder)) as home:
+    with disk_errors(), online_lock(folder), contextlib.closing(Home(folder, passphrase)) as home:
         consent.check(home)
         while True:
-            start = time.monotonic() + HANDLER_SECONDS
             exchange = Exchange(home.manifest.params)
             session_handler = handler_type(exchange, home.spool, home.continuity(), epochs)
-            link = Link(home.manifest, home.identity.credentials, session_handler)
-            worker = _HandlerThread(folder, exchange)
+            link = Link(
+                home.manifest, home.identity.credentials, session_handler, home.identity.proxy
+            )
+            worker = _HandlerThread(folder, passphrase, exchange)
             try:
-                return await _run_both(_LinkThread(link, start, timeout, worker), worker)
+                return await _run_both(_LinkThread(link, timeout, worker), worker)
             except RefusedError as error:
                 consent.answer(home, error, was_attached=session_handler.version > 0)
 
@@ -58,13 +60,19 @@ async def _run_both(link: "_LinkThread", handler: "_HandlerThread") -> None:
 
 
 class _HandlerThread:
-    def __init__(self, folder: Path, exchange: Exchange) -> None:
+    def __init__(self, folder: Path, passphrase: str | None, exchange: Exchange) -> None:
+        self.opened = threading.Event()  # A passphrase takes long, but no longer with more mail.
+        self._passphrase = passphrase
         self._folder = folder
         self._exchange = exchange
         self._finishing = False
 
     def run(self) -> None:
-        with contextlib.closing(Home(self._folder)) as home:
+        try:
+            home = Home(self._folder, self._passphrase)
+        finally:
+            self.opened.set()
+        with contextlib.closing(home):
             handler = MailHandler(home, Lease())
             while True:
                 self._exchange.changed.clear()
@@ -80,11 +88,10 @@ class _HandlerThread:
 
 
 class _LinkThread:
-    def __init__(
-        self, link: Link, start: float, timeout: float | None, handler: _HandlerThread
-    ) -> None:
+    def __init__(self, link: Link, timeout: float | None, handler: _HandlerThread) -> None:
         async def connect_on_time() -> None:
-            await asyncio.sleep(start - time.monotonic())
+            handler.opened.wait()
+            await asyncio.sleep(HANDLER_SECONDS)
             await link.run(timeout)
 
         self._handler = handler

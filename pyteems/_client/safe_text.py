@@ -38,15 +38,17 @@ def safe_file_name(name: str) -> str:
 def path_in(folder: Path, name: str) -> Path:
     """Where the file with this safe name lies, or will lie, in a folder of its own.
 
-    Characters that the locale lacks are spelled as in a URL. The file may have been saved under
-    another locale, so one that is there already counts.
+    The file may have been saved under another locale, so one that is there already counts.
     """
     if name.isascii():
         return folder / name
-    if saved := next(folder.glob("[!.]*"), None):
-        return saved
+    return next(folder.glob("[!.]*"), folder / spelled(name))
+
+
+def spelled(name: str) -> str:
+    """A safe name, with the characters that the locale lacks spelled as in a URL."""
     encoding = sys.getfilesystemencoding()
-    spelled = "".join(c if c.encode(encoding, "ignore") else quote(c) for c in name)
-    while len(os.fsencode(spelled)) > _MAX_NAME_BYTES:
-        spelled = spelled[1:]
-    return folder / safe_file_name(spelled)
+    name = "".join(c if c.encode(encoding, "ignore") else quote(c) for c in name)
+    while len(os.fsencode(name)) > _MAX_NAME_BYTES:
+        name = name[1:]
+    return safe_file_name(name)

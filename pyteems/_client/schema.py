@@ -1,11 +1,14 @@
 """The tables of a home's database. A new home is made by the same steps that upgrade an old one."""
 
+import os
 import sqlite3
 
 from pyteems._client.continuity import Continuity
-from pyteems._client.conversation import DEFAULT_QUOTA_BYTES, MAX_HELLO_GAP
+from pyteems._client.conversation import MAX_HELLO_GAP
+from pyteems._client.party import DEFAULT_QUOTA_BYTES
 
-VERSION = 2
+VERSION = 3
+PART_BYTES = 16384
 
 _VERSION_1 = """
 CREATE TABLE identity (
@@ -74,14 +77,62 @@ CREATE TABLE notices (
 );
 """
 
+_VERSION_3 = f"""
+ALTER TABLE identity ADD proxy TEXT DEFAULT '';
+ALTER TABLE identity ADD spool_key BLOB;
+-- So that no id is given again after its letter has been deleted.
+ALTER TABLE identity ADD last_letter INT DEFAULT 0;
+UPDATE identity SET last_letter = (SELECT coalesce(max(number), 0) FROM letters);
+ALTER TABLE conversations ADD removed INT DEFAULT 0;
+ALTER TABLE conversations ADD verified INT DEFAULT 0;
+ALTER TABLE conversations ADD lifetime INT DEFAULT 0;
+ALTER TABLE conversations ADD note TEXT DEFAULT '';
+ALTER TABLE conversations ADD note_is_next INT DEFAULT 0;
+ALTER TABLE requests ADD note TEXT DEFAULT '';
+ALTER TABLE letters ADD lifetime INT DEFAULT 0;
+ALTER TABLE letters ADD expires REAL;
+ALTER TABLE letters ADD is_control INT DEFAULT 0;
+-- Still to be sent, but not to be listed.
+ALTER TABLE letters ADD hidden INT DEFAULT 0;
+-- The last state of an outgoing letter, if that is not 'delivered'.
+ALTER TABLE letters ADD fate TEXT;
+-- The conversation that its download's folder is named after, if it has moved to another.
+ALTER TABLE letters ADD folder INT;
+CREATE INDEX letters_by_expiry ON letters (expires) WHERE expires IS NOT NULL;
+CREATE TABLE forgotten (
+    number INTEGER PRIMARY KEY, conversation INT, uid BLOB, UNIQUE (conversation, uid)
+);
+-- The envelopes of undelivered letters. SQLite reads and writes a row only as a whole.
+CREATE TABLE parts (letter INT, start INT, data BLOB, UNIQUE (letter, start));
+CREATE TRIGGER sent AFTER DELETE ON undelivered
+    BEGIN DELETE FROM parts WHERE letter = old.letter; END;
+INSERT INTO parts WITH RECURSIVE starts (start) AS (
+    VALUES (0) UNION SELECT start + {PART_BYTES} FROM starts WHERE start <= 1048576
+) SELECT letter, start, substr(envelope, start + 1, {PART_BYTES}) FROM undelivered, starts
+    WHERE start < length(envelope);
+ALTER TABLE undelivered ADD length INT;
+ALTER TABLE undelivered ADD is_file INT;
+ALTER TABLE undelivered ADD track INT DEFAULT 0;
+ALTER TABLE undelivered ADD cancelled INT DEFAULT 0;
+UPDATE undelivered SET length = length(envelope), envelope = NULL,
+    is_file = (SELECT file_name != '' FROM letters WHERE number = letter);
+ALTER TABLE pieces ADD stream INT DEFAULT 0;
+ALTER TABLE pieces ADD track INT DEFAULT 0;
+ALTER TABLE pieces ADD is_control INT DEFAULT 0;
+ALTER TABLE pieces ADD lifetime INT DEFAULT 0;
+DROP INDEX pieces_by_conversation;
+CREATE INDEX pieces_by_track ON pieces (conversation, stream, track, number);
+"""
+
 
 def upgrade(db: sqlite3.Connection) -> None:
     """Within the caller's transaction, which `executescript` would end."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
-    for script in (_VERSION_1, _VERSION_2)[version:]:
+    for script in (_VERSION_1, _VERSION_2, _VERSION_3)[version:]:
         for statement in script.split(";\n"):
             db.execute(statement)
     fresh = Continuity.fresh()
     query = "UPDATE identity SET chain = ?, chain_key = ? WHERE chain IS NULL"
     db.execute(query, (fresh.chain, fresh.chain_key))
+    db.execute("UPDATE identity SET spool_key = ? WHERE spool_key IS NULL", (os.urandom(32),))
     db.execute(f"PRAGMA user_version = {VERSION}")

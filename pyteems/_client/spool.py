@@ -3,10 +3,14 @@
 It shares no lock with the database, so nothing that depends on content can hold it up.
 """
 
+import os
 import struct
 import zlib
 from dataclasses import astuple
 from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from pyteems._client.continuity import Stamp
 from pyteems._client.session import Delivery
@@ -15,6 +19,8 @@ from pyteems._formats.bundles import mail_bytes
 from pyteems._formats.params import Params
 
 _SUFFIX = ".delivery"
+_SEALED_SUFFIX = ".sealed"  # In an encrypted home: a nonce, and AES-GCM of the same.
+_NONCE_BYTES = 12
 _VERSION = 2
 _BARE_SUFFIXES = {".mailbox": False, ".folded": True}  # Version 1 has no header.
 # version, folded, restored, first and last epoch, then the stamp. A CRC-32 ends the file.
@@ -23,7 +29,9 @@ _CRC_BYTES = 4
 
 
 class Spool:
-    def __init__(self, folder: Path, params: Params) -> None:
+    def __init__(self, folder: Path, params: Params, key: bytes, is_encrypted: bool) -> None:
+        self._cipher = AESGCM(key)
+        self._is_encrypted = is_encrypted
         self._folder = folder
         self._params = params
 
@@ -35,9 +43,11 @@ class Spool:
         if not self._folder.exists():  # Backups and archives drop empty folders.
             self._folder.mkdir(0o700)
             sync_folder(self._folder.parent)
-        write_durably(
-            self._folder / f"{delivery.epoch:020}{_SUFFIX}", _with_crc(header + delivery.plain)
-        )
+        data, suffix = _with_crc(header + delivery.plain), _SUFFIX
+        if self._is_encrypted:
+            nonce = os.urandom(_NONCE_BYTES)
+            data, suffix = nonce + self._cipher.encrypt(nonce, data, None), _SEALED_SUFFIX
+        write_durably(self._folder / f"{delivery.epoch:020}{suffix}", data)
 
     def waiting(self) -> list[Path]:
         """Oldest first."""
@@ -49,6 +59,11 @@ class Spool:
     def read(self, path: Path) -> Delivery | None:
         """None if the file is damaged."""
         data = path.read_bytes()
+        if path.suffix == _SEALED_SUFFIX:
+            try:
+                data = self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+            except (InvalidTag, ValueError):
+                return None
         if (folded := _BARE_SUFFIXES.get(path.suffix)) is not None:
             is_whole = len(data) == mail_bytes(self._params, folded)
             return Delivery(int(path.stem), data, folded) if is_whole else None
@@ -62,7 +77,7 @@ class Spool:
         return [
             path
             for path in self._folder.glob("[0-9]" * 20 + ".*")
-            if path.suffix == _SUFFIX or path.suffix in _BARE_SUFFIXES
+            if path.suffix in (_SUFFIX, _SEALED_SUFFIX, *_BARE_SUFFIXES)
         ]
 
 

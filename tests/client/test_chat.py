@@ -30,7 +30,7 @@ def alice(fleet):
 
 def chat(client, script):
     async def session():
-        app = Chat(client, client.home.folder)
+        app = Chat(client)
         async with app.run_test() as pilot:
             await asyncio.wait_for(script(app, pilot), 120)
 

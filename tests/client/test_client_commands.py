@@ -8,10 +8,9 @@ import stat
 from dataclasses import replace
 
 import pytest
-from click.testing import CliRunner
+from commands import refusal, user
 from textual.widgets import Input
 
-from pyteems._cli import main
 from pyteems._client import enrolment
 from pyteems._client.chat import Chat
 from pyteems._client.home import online_lock
@@ -20,17 +19,6 @@ from pyteems._client.session_handler import SessionHandler
 from pyteems._formats.bundles import bundle_body
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]\x9b\u202e[/nonsense]\nalice: forged"
-
-
-def user(home, command, *arguments):
-    return CliRunner().invoke(main, ["user", command, "--home", str(home), *map(str, arguments)])
-
-
-def refusal(home, *arguments):
-    result = user(home, *arguments)
-    assert (result.exit_code, result.stdout) == (1, ""), result.output
-    assert "error: " in result.stderr
-    return result.stderr
 
 
 def test_a_letter_through_its_three_states(fleet):
@@ -84,7 +72,7 @@ def test_bad_input_is_refused_and_changes_nothing(make_fleet, tmp_path):
     alice, bob, carol = (fleet.user(name) for name in ("alice", "bob", "carol"))
     stranger = make_fleet(seed=1).user("stranger")
     home, large = alice.home.folder, tmp_path / "large"
-    large.write_bytes(bytes(2**20 + 1))
+    large.write_bytes(bytes(2**24 + 1))
     (tmp_path / "other.toml").write_text(stranger.servers.manifest.dumps())
     assert [user(home, "add", "bob", bob.address).exit_code for _ in range(2)] == [0, 0]
     for arguments, cause in [
@@ -173,7 +161,7 @@ def test_the_chat_accepts_sends_and_shows_text_as_text(fleet, tmp_path):
     (tmp_path / "note").write_text("a file")
 
     async def session():
-        app = Chat(bob, bob.home.folder)
+        app = Chat(bob)
         async with app.run_test() as pilot:
 
             async def enter(line):

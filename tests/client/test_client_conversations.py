@@ -8,6 +8,7 @@ import pytest
 from pyteems._audit.worlds.user import introduce
 from pyteems._client.envelope import Envelope
 from pyteems._client.lease import Lease
+from pyteems._client.pieces import Piece
 from pyteems._errors import InputError
 from pyteems._formats.bundles import bundle_body, terms
 
@@ -259,7 +260,7 @@ def test_a_lane_that_is_still_lent_is_given_up(make_fleet):
     alice, bob = fleet.friends()
     carol = fleet.user("carol")
     with bob.home.store.writing():  # As if the home were older than the grant to alice.
-        bob.home.store._run("DELETE FROM conversations")
+        bob.home.store.run("DELETE FROM conversations")
     introduce(bob, carol)
     conversation = bob.conversation()
     conversation.lane = terms(alice.conversation().held).slot
@@ -281,7 +282,7 @@ def test_malformed_records_and_pieces_do_not_stop_the_receiver(make_fleet):
         if kind == "record":
             conversation.stream.write(data)
         else:
-            conversation.write(data, alice.home.address)
+            conversation.write(Piece(data, is_framed=False), alice.home.address)
         alice.change(conversation)
         alice.send("bob", str(number))
         fleet.run_until(lambda: set(alice.states()) == {"delivered"})

@@ -103,12 +103,12 @@ def test_a_failed_download_keeps_the_user_online_and_is_tried_again(fleet):
     send_file(alice, "photo", b"pixels")
     alice.send("bob", "later")
     fleet.run_until(lambda: len(bob.inbox()) == 2)
-    assert (bob.inbox()[0].path, notices(bob)) == (None, [("download", "alice")])
+    assert (bob.inbox()[1].path, notices(bob)) == (None, [("download", "alice")])
     bob.go_offline()
     fleet.sync(bob, 1)
     obstacle.unlink()
     fleet.sync(bob, 1)
-    assert bob.inbox()[0].path.read_bytes() == b"pixels"
+    assert bob.inbox()[1].path.read_bytes() == b"pixels"
 
 
 def test_numpy_integers_do_as_ids(fleet):

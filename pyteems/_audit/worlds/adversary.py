@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pyteems._audit.worlds.servers import Servers
 from pyteems._audit.worlds.stepped_fleet import SteppedFleet
 from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.conversation import read_record
 from pyteems._client.packets import Hello, Packet, pair_keys
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.session import Credentials, Mailbox, Session
@@ -153,10 +154,11 @@ class HostileContact(Intruder):
     def _take_in(self, packet: Packet) -> list[bytes]:
         self._stream.acknowledge(packet.received, packet.seen)
         try:
-            pieces = [self._ratchet.read(record) for record in self._stream.accept(packet)]
+            pieces = [read_record(self._ratchet, each) for each in self._stream.accept(packet)]
         except ValueError:  # A restored victim has used one generation twice.
             return [b"unreadable"]
-        return [piece[:4] + piece[12:] for piece in pieces if piece]  # Less the random id.
+        # Less the random id.
+        return [bytes(replace(p, data=p.data[:4] + p.data[12:])) for p in pieces if p]
 
 
 def make_contact(fleet: SteppedFleet, contacts: Sequence[HostileContact]) -> None:

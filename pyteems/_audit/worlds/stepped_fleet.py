@@ -142,8 +142,8 @@ def without_flushing() -> Iterator[None]:
     def skip_flush(descriptor: int) -> None:
         pass
 
-    def open_without_flushing(store: Store, path: Path) -> None:
-        open_store(store, path)
+    def open_without_flushing(store: Store, path: Path, passphrase: str | None) -> None:
+        open_store(store, path, passphrase)
         store._db.execute("PRAGMA synchronous = OFF")
 
     with (
