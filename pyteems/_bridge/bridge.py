@@ -23,7 +23,7 @@ _RECONNECT_SECONDS = 1
 
 
 async def run_bridge(
-    client: Client, home: Path, options: dict[str, Any], accept_rollback: bool
+    client: Client, home: Path, options: dict[str, Any], accept_rollback: bool, pace: int
 ) -> None:
     """Until it is cancelled, or the user can no longer be kept online."""
     with contextlib.ExitStack() as stack:
@@ -34,7 +34,9 @@ async def run_bridge(
                 raise TeemsError(f"the user in {home} has a bridge already") from None
         state = configure(client, home, options)
         link = _ServerLink(client, home, state)
-        async with client._online_in_background(accept_rollback=accept_rollback) as notes:
+        async with client._online_in_background(
+            accept_rollback=accept_rollback, pace=pace
+        ) as notes:
             tasks = asyncio.create_task(link.run()), asyncio.create_task(_last_words(notes))
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -26,6 +26,13 @@ rollback_option = click.option(
     is_flag=True,
     help="Follow a fleet that was rolled back, once. Only if you believe its operator's reason.",
 )
+pace_option = click.option(
+    "--pace",
+    type=int,
+    default=1,
+    metavar="K",
+    help="On a board, take part in only every K-th epoch: 1/K of the traffic, K times the wait.",
+)
 _Function = Callable[..., Any]
 _PASSPHRASE_FILE_BYTES = 2**20
 

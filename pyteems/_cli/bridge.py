@@ -10,6 +10,7 @@ import click
 from pyteems._cli._user_options import (
     home_options,
     open_client,
+    pace_option,
     rollback_option,
     run_until_stopped,
     warn_if_unattested,
@@ -29,8 +30,11 @@ def command() -> None:
 @click.option("--component", metavar="DOMAIN", help="[default: teems. and the owner's domain]")
 @click.option("--server", metavar="HOST", help="This link is not encrypted.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(1, 65535), help="For components.  [default: 5347]")
+@pace_option
 @rollback_option
-def xmpp(home: Path, passphrase_file: Path | None, accept_rollback: bool, **options: Any) -> None:
+def xmpp(
+    home: Path, passphrase_file: Path | None, pace: int, accept_rollback: bool, **options: Any
+) -> None:
     """Stay online, and serve your XMPP account as a component of your own server.
 
     The home remembers the options. The XMPP server sees your letters, and the link from your phone
@@ -47,4 +51,4 @@ def xmpp(home: Path, passphrase_file: Path | None, accept_rollback: bool, **opti
     logging.getLogger("pyteems.bridge").setLevel(logging.INFO)
     with open_client(home, passphrase_file) as client:
         warn_if_unattested(client)
-        run_until_stopped(run_bridge(client, home.absolute(), options, accept_rollback))
+        run_until_stopped(run_bridge(client, home.absolute(), options, accept_rollback, pace))

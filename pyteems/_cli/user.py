@@ -12,6 +12,7 @@ from pyteems._cli._user_options import (
     client_command,
     home_options,
     new_passphrase,
+    pace_option,
     rollback_option,
     run_until_stopped,
     warn_if_unattested,
@@ -102,9 +103,10 @@ def proxy(client: Client, url: str | None) -> None:
     "--timeout",
     type=_SECONDS,
     metavar="SECONDS",
-    help="Fail if no epoch ends for this long.  [default: 60 with --epochs, else never]",
+    help="Fail if no epoch ends for this long.  [default: 60 x pace with --epochs, else never]",
 )
 @click.option("--manifest", type=FILE, help="First take the servers' new addresses from this.")
+@pace_option
 @_bell_option
 @rollback_option
 def sync(
@@ -112,11 +114,12 @@ def sync(
     epochs: int | None,
     timeout: float | None,
     manifest: Path | None,
+    pace: int,
     bell: bool,
     accept_rollback: bool,
 ) -> None:
     """Stay online for some epochs, or until stopped."""
-    timeout = timeout or (epochs and 60)
+    timeout = timeout or (epochs and 60 * pace)
 
     async def ring(after: int) -> None:
         async for _ in client.incoming(after=after):
@@ -124,7 +127,7 @@ def sync(
 
     async def stay_online() -> None:
         ringing = asyncio.create_task(ring(client._newest_id())) if bell else None
-        await client.sync(epochs, timeout=timeout, accept_rollback=accept_rollback)
+        await client.sync(epochs, timeout=timeout, accept_rollback=accept_rollback, pace=pace)
         if ringing is not None:
             ringing.cancel()
 
@@ -136,15 +139,16 @@ def sync(
 
 
 @client_command
+@pace_option
 @_bell_option
 @rollback_option
-def chat(client: Client, bell: bool, accept_rollback: bool) -> None:
+def chat(client: Client, pace: int, bell: bool, accept_rollback: bool) -> None:
     """Chat live in the terminal."""
     prepare_terminal()
     from pyteems._client.chat import Chat
 
     app = Chat(client, bell=bell)
-    asyncio.run(app.run_online(accept_rollback=accept_rollback))
+    asyncio.run(app.run_online(accept_rollback=accept_rollback, pace=pace))
     raise SystemExit(app.return_code)
 
 

@@ -28,11 +28,12 @@ async def online_in_background(
     *,
     accept_rollback: bool = False,
     passphrase: str | None = None,
+    pace: int = 1,
 ) -> AsyncIterator[asyncio.StreamReader]:
     """Yields the process's notes, one on each line."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", module, str(home), str(int(accept_rollback))),
+        *(sys.executable, "-m", module, str(home), str(int(accept_rollback)), str(pace)),
         stdin=pipe,
         stdout=pipe,
         stderr=asyncio.subprocess.STDOUT,
@@ -51,7 +52,11 @@ async def online_in_background(
 
 
 async def _until_input_closes(
-    home: Path, passphrase: str | None, consent: Consent, handler_type: type[SessionHandler]
+    home: Path,
+    passphrase: str | None,
+    consent: Consent,
+    pace: int,
+    handler_type: type[SessionHandler],
 ) -> None:
     task = asyncio.current_task()
     assert task is not None
@@ -64,7 +69,7 @@ async def _until_input_closes(
     loop.add_reader(sys.stdin, stop)
     while True:
         with contextlib.suppress(AlreadyOnlineError):
-            await stay_online(home, passphrase, None, None, consent, handler_type)
+            await stay_online(home, passphrase, None, None, consent, pace, handler_type)
         await asyncio.sleep(_TAKE_OVER_SECONDS)
 
 
@@ -72,9 +77,11 @@ def main(handler_type: type[SessionHandler] = SessionHandler) -> None:
     logging.basicConfig(format="%(message)s")
     try:
         with contextlib.suppress(asyncio.CancelledError):
-            home, consent = Path(sys.argv[1]), Consent(sys.argv[2:] == ["1"])
+            home, consent = Path(sys.argv[1]), Consent(sys.argv[2] == "1")
             passphrase = json.loads(sys.stdin.buffer.readline() or "null")
-            asyncio.run(_until_input_closes(home, passphrase, consent, handler_type))
+            asyncio.run(
+                _until_input_closes(home, passphrase, consent, int(sys.argv[3]), handler_type)
+            )
     except TeemsError as error:
         sys.exit(f"error: {error}")
 

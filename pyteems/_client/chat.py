@@ -77,8 +77,12 @@ class Chat(App[None]):
         self._redraw()
         self.set_interval(_REFRESH_SECONDS, self._redraw)
 
-    async def run_online(self, *, headless: bool = False, accept_rollback: bool = False) -> None:
-        async with self._client._online_in_background(accept_rollback=accept_rollback) as notes:
+    async def run_online(
+        self, *, headless: bool = False, accept_rollback: bool = False, pace: int = 1
+    ) -> None:
+        async with self._client._online_in_background(
+            accept_rollback=accept_rollback, pace=pace
+        ) as notes:
             following = asyncio.create_task(self._follow(notes))
             # So that the terminal is left as it was found.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)

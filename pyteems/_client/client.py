@@ -24,9 +24,10 @@ from pyteems._errors import InputError, TeemsError
 from pyteems._formats.bundles import NO_TOKEN, check_fleet
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
-from pyteems._formats.params import whole_number
+from pyteems._formats.params import has_board, is_paced, whole_number
 
 _POLL_SECONDS = 0.1
+_MOST_PACE = 4096
 _Path = str | os.PathLike[str]
 
 
@@ -66,7 +67,8 @@ class Client:
         through = "" if proxy is None else proxies.checked(proxy)
         invited = None if invitation is None else Invitation.parse(invitation)
         fleet = Manifest.load(Path(manifest))
-        check_fleet(fleet.params)
+        if not (has_board(fleet.params) or is_paced(fleet.params)):
+            check_fleet(fleet.params)
         verify_manifest(fleet, insecure_no_attestation, measurements, accept_tcb=accept_tcb)
         await enrol(
             Path(home), fleet, insecure_no_attestation, invited, timeout, passphrase, through
@@ -284,34 +286,56 @@ class Client:
         *,
         timeout: float | None = None,
         accept_rollback: bool = False,
+        pace: int = 1,
     ) -> None:
         """Stays online for some epochs, or until cancelled, and reconnects when it has to.
 
         Raises TeemsError if no epoch ends for `timeout` seconds, or if the fleet has been rolled
-        back or forked. `accept_rollback` agrees, once, to follow it all the same.
+        back or forked. `accept_rollback` agrees, once, to follow it all the same. On a board the
+        client can take part in only every `pace`-th epoch, and `epochs` counts those.
         """
         if epochs is not None:
             epochs = whole_number("epochs", epochs, 1, 2**48)
         with self._store.reading():  # Raises if this client is closed.
             folder = self._home.folder
-        await stay_online(folder, self._home.passphrase, epochs, timeout, Consent(accept_rollback))
+        await stay_online(
+            folder,
+            self._home.passphrase,
+            epochs,
+            timeout,
+            Consent(accept_rollback),
+            self._checked_pace(pace),
+        )
 
     @contextlib.asynccontextmanager
-    async def online(self, *, accept_rollback: bool = False) -> AsyncIterator[Self]:
+    async def online(self, *, accept_rollback: bool = False, pace: int = 1) -> AsyncIterator[Self]:
         """Runs `sync` beside the block. If that fails, it interrupts the block with its error."""
         try:
             async with asyncio.TaskGroup() as group:
-                syncing = group.create_task(self.sync(accept_rollback=accept_rollback))
+                syncing = group.create_task(self.sync(accept_rollback=accept_rollback, pace=pace))
                 yield self
                 syncing.cancel()
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
     def _online_in_background(
-        self, *, accept_rollback: bool
+        self, *, accept_rollback: bool, pace: int = 1
     ) -> contextlib.AbstractAsyncContextManager[asyncio.StreamReader]:
         folder, passphrase = self._home.folder, self._home.passphrase
-        return online_in_background(folder, accept_rollback=accept_rollback, passphrase=passphrase)
+        return online_in_background(
+            folder,
+            accept_rollback=accept_rollback,
+            passphrase=passphrase,
+            pace=self._checked_pace(pace),
+        )
+
+    def _checked_pace(self, pace: int) -> int:
+        pace = whole_number("pace", pace, 1, _MOST_PACE)
+        if pace > 1 and not is_paced(self._home.manifest.params):
+            raise InputError(
+                "a pace needs a board: on this fleet, a client takes part in every epoch"
+            )
+        return pace
 
     def _newest_id(self) -> int:
         with self._store.reading():

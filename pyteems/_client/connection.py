@@ -54,6 +54,10 @@ class Connection:
             await asyncio.sleep(delay)
         return event
 
+    def send_table(self, table: bytes) -> None:
+        """It leaves with the first bundle."""
+        self._session.send_table(table)
+
     def send_bundle(self, saved: int, body: bytes) -> None:
         self._session.send_bundle(saved, body, self._pace.lead)
         self._flush()
@@ -108,7 +112,7 @@ async def connect(
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
-        session = Session(manifest.params, manifest.digest, server.key, who, claim)
+        session = Session(manifest.params, manifest.digest, server.key, who, claim, pace.stride)
         yield Connection(session, pace, reader, writer)
     finally:
         writer.transport.abort()

@@ -15,7 +15,7 @@ from pyteems._client.packets import MAX_NOTE_BYTES, Hello, pair_keys
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
 from pyteems._formats.bundles import terms
-from pyteems._formats.params import Params
+from pyteems._formats.params import Params, has_board
 
 MAX_NAME_CHARACTERS = 40
 _SAFETY_DIGITS = 60
@@ -41,6 +41,8 @@ def find(home: Home, name: str) -> Conversation:
 
 
 def add(home: Home, name: str, text: str, note: str) -> None:
+    if has_board(home.manifest.params):
+        raise InputError("the messenger needs a fleet with the token channel, and no board")
     name, address, note = checked_name(name), _checked_address(home, text), _checked_note(note)
     known, namesake = _at(home, address), named(home, name)
     if known != namesake:

@@ -40,7 +40,9 @@ class Database:
                 self._open(self._connect_without_disk())
 
     def _connect(self, uri: str) -> sqlite3.Connection:
-        db = self._driver.connect(uri, uri=True, timeout=_LOCK_SECONDS, isolation_level=None)
+        db: sqlite3.Connection = self._driver.connect(
+            uri, uri=True, timeout=_LOCK_SECONDS, isolation_level=None
+        )
         if self._passphrase is not None:
             db.execute(f"PRAGMA key = {_key(self._passphrase)}")
             db.execute(f"PRAGMA cipher_page_size = {_PAGE_BYTES}")

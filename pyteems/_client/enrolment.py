@@ -16,6 +16,7 @@ from pyteems._client.refusals import BrokenLinkError, OldFleetError, Refusal, Re
 from pyteems._client.session import Credentials, Joined, Mailbox
 from pyteems._client.store import Identity, Store
 from pyteems._errors import InputError, TeemsError
+from pyteems._formats.board import pack_table
 from pyteems._formats.bundles import bundle_body
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
@@ -131,6 +132,7 @@ class _Enrolment:
             while True:
                 event = await connection.next_event()
                 if isinstance(event, Joined):
+                    connection.send_table(pack_table(self._manifest.params, []))
                     manifest, key = self._manifest.dumps(), os.urandom(32)
                     identity = Identity(
                         manifest, self._insecure, key, event.credentials, self._proxy

@@ -3,13 +3,18 @@
 import math
 import threading
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple
 
-from pyteems._client.mail_handler import MailHandler, Outcome
-from pyteems._client.planning import Flight, Plan
-from pyteems._client.session import Mailbox
+from pyteems._client.attachment import Attachment
+from pyteems._client.board_handler import BoardHandler
+from pyteems._client.home import Home
+from pyteems._client.lease import Lease
+from pyteems._client.mail_handler import MailHandler
+from pyteems._client.planning import Flight, Outcome, Plan
+from pyteems._client.session import Delivery, Mailbox
 from pyteems._formats.bundles import bundle_body
-from pyteems._formats.params import Params
+from pyteems._formats.params import has_board, is_paced
 
 
 class _LinkState(NamedTuple):
@@ -24,7 +29,11 @@ class _Prepared(NamedTuple):
 
 
 class Exchange:
-    def __init__(self, params: Params) -> None:
+    def __init__(self, home: Home) -> None:
+        params = home.manifest.params
+        with home.store.reading():
+            self.attachment = Attachment(params, home.board.table())
+        self._is_board = has_board(params) or is_paced(params)
         self.changed = threading.Event()
         self._cycle = params.token_cycle
         self._padding = Plan(bundle_body(params))
@@ -47,11 +56,20 @@ class Exchange:
         """Only padding leaves until the mail handler has seen that epoch, or one is named."""
         self._held_until = math.inf if epoch is None else epoch
 
+    def annotated(self, mailbox: Mailbox) -> Delivery:
+        """Its delivery as it is saved: on a board, with the follows that its places stand for."""
+        delivery, in_flight = mailbox.delivery, self._state.in_flight
+        if not self._is_board:
+            return delivery
+        if mailbox.included and (change := in_flight[0].plan.change):
+            self.attachment.change(*change)
+        return replace(delivery, plain=delivery.plain + self.attachment.legend())
+
     def report(self, mailbox: Mailbox | None) -> None:
         """Passes on the notice in a mailbox, and what is now in flight."""
         serial, in_flight = self._state
         if mailbox is not None and in_flight and in_flight[0].epoch == mailbox.delivery.epoch:
-            notice = mailbox.included, mailbox.valid_tokens, mailbox.granted
+            notice = mailbox.included, mailbox.valid_tokens, mailbox.granted, True
             self._outcomes.append(Outcome(in_flight[0], *notice))
             in_flight = in_flight[1:]
         self._publish(_LinkState(serial, in_flight))
@@ -69,7 +87,11 @@ class Exchange:
 
     # For the mail handler
 
-    def serve(self, handler: MailHandler) -> None:
+    def make_handler(self, home: Home, lease: Lease) -> MailHandler | BoardHandler:
+        """The fleet's manifest decides the transport."""
+        return BoardHandler(home, self.attachment) if self._is_board else MailHandler(home, lease)
+
+    def serve(self, handler: MailHandler | BoardHandler) -> None:
         """Has the mail handler catch up, and prepare the next bundle."""
         serial, in_flight = self._published
         handler.process([self._outcomes.popleft() for _ in range(len(self._outcomes))], in_flight)

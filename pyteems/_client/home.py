@@ -8,6 +8,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.board_store import BoardStore
 from pyteems._client.continuity import Continuity, Stamp
 from pyteems._client.envelope import Envelope
 from pyteems._client.letter_store import UNSAVED
@@ -49,6 +50,7 @@ class Home:
             raise absent
         self.identity = identity
         self.manifest = Manifest.loads(identity.manifest)
+        self.board = BoardStore(self.store, self.manifest.params)
         self.spool = Spool(
             folder / _SPOOL, self.manifest.params, identity.spool_key, self.is_encrypted
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pyteems._client.connection import connect
 from pyteems._client.continuity import Claim
 from pyteems._client.refusals import BrokenLinkError, OldFleetError, UnreachableError
-from pyteems._client.session import Credentials, Mailbox
+from pyteems._client.session import Credentials, Joined, Mailbox
 from pyteems._client.session_handler import SessionHandler
 from pyteems._errors import TeemsError
 from pyteems._formats.manifest import Manifest
@@ -68,6 +68,8 @@ class Link:
         async with connect(manifest, home_server, who, claim, pace, self._proxy) as connection:
             while self._handler.epochs_left != 0:
                 event = await connection.next_event()
+                if isinstance(event, Joined):
+                    connection.send_table(self._handler.table(event))
                 self._handler.handle(event, connection.send_bundle)
                 if isinstance(event, Mailbox):
                     on_epoch()

@@ -1,7 +1,6 @@
 """All work that depends on content: reads the spool, updates the home and prepares bundles."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from pyteems._client import downloads, erasure, reception
 from pyteems._client.contacts import free_lane
@@ -13,23 +12,13 @@ from pyteems._client.letter_store import Outbound
 from pyteems._client.notices import Notices
 from pyteems._client.packets import Hello, Packet, open_note, pair_keys
 from pyteems._client.pieces import PIECE_BYTES, Piece
-from pyteems._client.planning import Flight, Plan, Planner
+from pyteems._client.planning import Flight, Outcome, Plan, Planner
 from pyteems._client.session import Delivery
 from pyteems._client.store import columns
 from pyteems._errors import InputError
 from pyteems._formats.bundles import NO_TOKEN, Incoming, read_mail
 
 _REFUSALS_BEFORE_MOVING = 4
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What the fleet's notice said of a bundle. With no notice, it counts as not included."""
-
-    flight: Flight
-    included: bool = False
-    valid_tokens: int = 0
-    granted: bytes = NO_TOKEN
 
 
 class MailHandler:
@@ -80,6 +69,9 @@ class MailHandler:
         """The bundle for an epoch, from what `process` last saw."""
         conversations, clock = list(self._conversations.values()), self._clock(epoch)
         return self._planner.plan(conversations, clock, self.seen, self._included, in_flight)
+
+    def stop(self) -> None:
+        """A plan that never left has changed nothing."""
 
     def _clock(self, epoch: int) -> TokenClock:
         return TokenClock(epoch, self._continuity.oldest_epoch, self._lease)

@@ -14,7 +14,7 @@ from pyteems._client.conversation import Conversation, Sent
 from pyteems._client.lease import Lease, TokenClock
 from pyteems._client.packets import PACKET_OVERHEAD
 from pyteems._client.stream import Window
-from pyteems._formats.bundles import Grant, bundle_body, terms
+from pyteems._formats.bundles import NO_TOKEN, Grant, bundle_body, terms
 from pyteems._formats.params import Params
 
 _GRANT_TO_HELLO = 2  # A token is at hand for the second bundle after the one that asks for it.
@@ -36,6 +36,9 @@ class Plan:
     packets: dict[int, Sent] = field(default_factory=dict)  # In the bundle's order.
     hellos: tuple[int, ...] = ()
     grant_for: int | None = None
+    posts: tuple[int, ...] = ()  # On a board: their numbers,
+    change: tuple[int, int] | None = None  # a place in the table with its follow's number,
+    fields: dict[str, bytes] = field(default_factory=dict)  # and what applications have added.
 
 
 class Flight(NamedTuple):
@@ -43,6 +46,17 @@ class Flight(NamedTuple):
 
     epoch: int
     plan: Plan
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the fleet's notice said of a bundle. With no notice, it counts as not included."""
+
+    flight: Flight
+    included: bool = False
+    valid_tokens: int = 0
+    granted: bytes = NO_TOKEN
+    has_notice: bool = False
 
 
 class Planner:

@@ -34,7 +34,7 @@ async def open_connection(
 
     url = urlsplit(proxy)
     login = unquote(url.username or ""), unquote(url.password or "")
-    through = Proxy(ProxyType.SOCKS5, url.hostname, url.port, *login, rdns=True)
+    through = Proxy(ProxyType.SOCKS5, url.hostname or "", url.port or 0, *login, rdns=True)
     try:
         return await asyncio.open_connection(sock=await through.connect(host, port))
     except (ProxyError, OSError, ValueError) as error:

@@ -38,6 +38,7 @@ class Consent:
 
 def _forget_history(home: Home) -> None:
     store = home.store
+    home.board.begin_rewinding()
     store.set_continuity(store.continuity().without_history())
     store.forget_request_tokens()
     for conversation in store.conversations():

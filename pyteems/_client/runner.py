@@ -13,7 +13,6 @@ from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, disk_errors, online_lock
 from pyteems._client.lease import Lease
 from pyteems._client.link import Link
-from pyteems._client.mail_handler import MailHandler
 from pyteems._client.pace import HANDLER_SECONDS
 from pyteems._client.refusals import RefusedError
 from pyteems._client.rollback import Consent
@@ -26,14 +25,15 @@ async def stay_online(
     epochs: int | None,
     timeout: float | None,
     consent: Consent,
+    pace: int = 1,
     handler_type: type[SessionHandler] = SessionHandler,
 ) -> None:
     """Returns, or is cancelled, only once all mail that arrived has been processed."""
     with disk_errors(), online_lock(folder), contextlib.closing(Home(folder, passphrase)) as home:
         consent.check(home)
         while True:
-            exchange = Exchange(home.manifest.params)
-            session_handler = handler_type(exchange, home.spool, home.continuity(), epochs)
+            exchange = Exchange(home)
+            session_handler = handler_type(exchange, home.spool, home.continuity(), epochs, pace)
             link = Link(
                 home.manifest, home.identity.credentials, session_handler, home.identity.proxy
             )
@@ -73,13 +73,13 @@ class _HandlerThread:
         finally:
             self.opened.set()
         with contextlib.closing(home):
-            handler = MailHandler(home, Lease())
+            handler = self._exchange.make_handler(home, Lease())
             while True:
                 self._exchange.changed.clear()
                 last_round = self._finishing
                 self._exchange.serve(handler)
                 if last_round:
-                    return
+                    return handler.stop()
                 self._exchange.changed.wait()
 
     def finish(self) -> None:

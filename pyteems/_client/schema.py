@@ -7,7 +7,6 @@ from pyteems._client.continuity import Continuity
 from pyteems._client.conversation import MAX_HELLO_GAP
 from pyteems._client.party import DEFAULT_QUOTA_BYTES
 
-VERSION = 3
 PART_BYTES = 16384
 
 _VERSION_1 = """
@@ -124,11 +123,36 @@ DROP INDEX pieces_by_conversation;
 CREATE INDEX pieces_by_track ON pieces (conversation, stream, track, number);
 """
 
+_VERSION_4 = """
+ALTER TABLE identity ADD turn INT DEFAULT 0;
+ALTER TABLE identity ADD rewinding INT DEFAULT 0;
+ALTER TABLE identity ADD reposted_at REAL DEFAULT 0;
+-- The fleet's earlier incarnations that this user took part in.
+CREATE TABLE incarnations (name BLOB PRIMARY KEY, last_epoch INT);
+-- One that is paused has no place.
+CREATE TABLE follows (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT, tag INT, place INT UNIQUE,
+    key BLOB, cursor INT, ranges TEXT, UNIQUE (owner, tag)
+);
+-- What this user's cells hold, or are about to. `serial` is the owner's to use.
+CREATE TABLE posts (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT, tag INT, serial INT, cell INT UNIQUE,
+    pinned INT, once INT, state TEXT DEFAULT 'queued', epoch INT DEFAULT 0,
+    repost_at REAL DEFAULT 0, key BLOB, attributes TEXT, lifetime INT, body BLOB
+);
+CREATE INDEX posts_by_state ON posts (state);
+CREATE INDEX posts_by_pin ON posts (pinned);
+CREATE INDEX posts_by_tag ON posts (owner, tag, serial);
+"""
+
+_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+VERSION = len(_SCRIPTS)
+
 
 def upgrade(db: sqlite3.Connection) -> None:
     """Within the caller's transaction, which `executescript` would end."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
-    for script in (_VERSION_1, _VERSION_2, _VERSION_3)[version:]:
+    for script in _SCRIPTS[version:]:
         for statement in script.split(";\n"):
             db.execute(statement)
     fresh = Continuity.fresh()

@@ -57,6 +57,7 @@ class Joined:
     epoch: int
     version: int = 1
     reported: int = 0  # The epoch that this user has told the fleet it saved. 0 in version 1.
+    history: tuple[tuple[bytes, int], ...] = ()  # Each incarnation, with its first epoch.
 
 
 @dataclass(frozen=True)
@@ -256,7 +257,9 @@ class Session:
             size = PARCEL.size + mail_bytes(self._params, folded) + GCM_TAG_BYTES
             self._due[Kind.parcel, size] = self._read_parcel
         version = 1 if self._claim is None else 2
-        return Joined(self._credentials, self.epoch, version, self._reported)
+        return Joined(
+            self._credentials, self.epoch, version, self._reported, tuple(self._incarnations)
+        )
 
     def _mailbox_due(self) -> dict[tuple[int, int], _Reader]:
         size = BATCH.size + mail_bytes(self._params, folded=False) + GCM_TAG_BYTES

@@ -21,10 +21,15 @@ log = logging.getLogger("pyteems.client")
 
 class SessionHandler:
     def __init__(
-        self, exchange: Exchange, spool: Spool, continuity: Continuity, epochs: int | None
+        self,
+        exchange: Exchange,
+        spool: Spool,
+        continuity: Continuity,
+        epochs: int | None,
+        stride: int = 1,
     ) -> None:
         self.epochs_left = epochs
-        self.pace = Pace(continuity.period_ms)
+        self.pace = Pace(continuity.period_ms, stride)
         self.version = 0  # Of the last link that was attached.
         self._exchange = exchange
         self._spool = spool
@@ -42,6 +47,10 @@ class SessionHandler:
         if not self.version:
             log.warning(OLD_FLEET_WARNING)
 
+    def table(self, joined: Joined) -> bytes:
+        """What a board needs before the first bundle. Elsewhere it is empty."""
+        return self._exchange.attachment.begin(joined.history)
+
     def handle(self, event: Event, send_bundle: Callable[[int, bytes], None]) -> None:
         if isinstance(event, Delivery):
             self._save(event)
@@ -51,15 +60,15 @@ class SessionHandler:
             self._join(event)
             mailbox, open_epoch = None, event.epoch
         else:
-            mailbox, open_epoch = event, event.delivery.epoch + 1
+            mailbox, open_epoch = event, event.delivery.epoch + self.pace.stride
             if self.epochs_left is not None:
                 self.epochs_left -= 1
         # The bundle leaves before the disk is touched, so it reports the mailbox before this one.
         if self.epochs_left is None or self.epochs_left > self.pace.lead:
-            plan = self._exchange.take_plan(open_epoch + self.pace.lead)
+            plan = self._exchange.take_plan(open_epoch + self.pace.lead * self.pace.stride)
             send_bundle(self._continuity.epoch, plan.body)
         if mailbox is not None:
-            self._save(mailbox.delivery)
+            self._save(self._exchange.annotated(mailbox))
         self._exchange.report(mailbox)
 
     def link_lost(self) -> None:

@@ -84,7 +84,7 @@ def test_a_program_answers_the_chat(tmp_path):
                 await create(fleet, tmp_path / "c")
             me.add("bot", bot.address)
             bot.add("me", me.address)
-            app = Chat(me, tmp_path / "a")
+            app = Chat(me)
             async with asyncio.timeout(120), asyncio.TaskGroup() as group:
                 echoing = group.create_task(echo(bot))
                 group.create_task(app.run_online(headless=True))

@@ -59,6 +59,7 @@ fleet = SteppedFleet(Path(sys.argv[1]))
 alice, bob = fleet.friends()
 for name in ("\\u62a5\\u544a.txt", "caf\\xe9.txt", "\\u62a5" * 60 + ".pdf"):
     alice._queue("bob", Envelope(name.encode(), name))
+fleet.run_until(lambda: len(bob.inbox()) == 3)
 alice.send("bob", "after the files")
 fleet.run_until(lambda: len(bob.inbox()) == 4)
 """

@@ -15,10 +15,14 @@ from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.lease import Lease
 from pyteems._client.session import Joined, Session
 from pyteems._client.store import Store
+from pyteems._formats.board import pack_table
 from pyteems._formats.bundles import bundle_body
 from pyteems._formats.params import Params
 
 SMALL = Params(8, 1, token_out=2, token_in=2, token_cycle=2, id_in=2, backlog=4)
+SMALL_BOARD = Params(
+    8, 1, 1, 1024, 0, 0, 0, 0, backlog=1, post_out=2, post_in=2, post_keep=32, follows=12
+)
 
 
 class Member(Protocol):
@@ -85,6 +89,7 @@ class SteppedFleet:
         session = servers.open_session(servers.invite(client), claim=claim)
         joined = session.next_event()
         assert isinstance(joined, Joined)
+        session.send_table(pack_table(self.params, []))
         session.send_bundle(0, bundle_body(self.params))
         servers.feed(client, session.take_output())
         self.run()

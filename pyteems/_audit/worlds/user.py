@@ -12,7 +12,6 @@ from pyteems._client.conversation import Conversation
 from pyteems._client.exchange import Exchange
 from pyteems._client.home import Home, make_folder, make_store
 from pyteems._client.lease import Lease
-from pyteems._client.mail_handler import MailHandler
 from pyteems._client.refusals import RefusedError
 from pyteems._client.rollback import Consent
 from pyteems._client.session import Joined, Session
@@ -51,15 +50,15 @@ class User(Client):
     def home(self) -> Home:
         return self._home
 
-    def go_online(self, accept_rollback: bool = False) -> None:
+    def go_online(self, accept_rollback: bool = False, pace: int = 1) -> None:
         """Raises, and stays offline, if it halts."""
         consent = Consent(accept_rollback)
         consent.check(self.home)
         while True:
-            self._handler = MailHandler(self.home, self._lease)
-            self.exchange = Exchange(self.servers.params)
+            self.exchange = Exchange(self.home)
+            self._handler = self.exchange.make_handler(self.home, self._lease)
             self.session_handler = SessionHandler(
-                self.exchange, self.home.spool, self.home.continuity(), None
+                self.exchange, self.home.spool, self.home.continuity(), None, pace
             )
             self.exchange.serve(self._handler)
             try:
@@ -71,7 +70,8 @@ class User(Client):
     def reconnect(self) -> None:
         """As a client that has stayed running does."""
         who = self.home.identity.credentials
-        self.session = self.servers.open_session(who, claim=self.session_handler.claim())
+        claim, pace = self.session_handler.claim(), self.session_handler.pace.stride
+        self.session = self.servers.open_session(who, claim=claim, pace=pace)
         self.take(b"".join(self.servers.parcels[self.id]))
 
     def lose_link(self) -> None:
@@ -80,6 +80,11 @@ class User(Client):
             self.session_handler.link_lost()
             self.exchange.serve(self._handler)
         self.go_offline()
+
+    def leave(self) -> None:
+        """As at the end of a `sync`."""
+        self.lose_link()
+        self._handler.stop()
 
     def go_offline(self) -> None:
         """As abrupt as a kill: what was only in memory is gone."""
@@ -91,6 +96,9 @@ class User(Client):
         assert self.session
         self.session.receive(data)
         while event := self.session.next_event():
+            if isinstance(event, Joined):
+                self.session.send_table(self.session_handler.table(event))
+                self.servers.feed(self.id, self.session.take_output())
             self.session_handler.handle(event, self._send_bundle)
         self.exchange.serve(self._handler)
 

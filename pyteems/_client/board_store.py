@@ -1,0 +1,213 @@
+"""This user's follows and cells, which the messenger shares with other applications.
+
+Each has an `owner`, the application's name, and a `tag` that the owner chooses. The caller holds
+the transaction.
+"""
+
+import functools
+import itertools
+import json
+import sqlite3
+from typing import Literal
+
+from pyteems._client.attachment import Table
+from pyteems._client.database import Database
+from pyteems._formats.board import Follow, Ranges, Upload, cursor_after
+from pyteems._formats.params import Params
+
+PostState = Literal["queued", "committed", "unconfirmed"]
+_REPOST_SECONDS = 3600
+# A post is `offered` while a bundle that may have left holds it. Only those sent once need that.
+_UNSETTLED = "state IN ('queued', 'offered')"
+_FIRST_FREE = (
+    "SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT {0} + 1 FROM {1}) "
+    "WHERE free < ? AND NOT EXISTS (SELECT 1 FROM {1} WHERE {0} = free)"
+)
+
+
+class BoardStore:
+    def __init__(self, database: Database, params: Params) -> None:
+        self._run = database.run
+        self._params = params
+
+    # Follows. A number names one entry of the table for good, so a change makes a new one.
+
+    def follow(self, owner: str, tag: int, follow: Follow) -> bool:
+        """False if the table is full, and the follow is then kept as paused."""
+        self.unfollow(owner, tag)
+        self._run(
+            "INSERT INTO follows VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            *(owner, tag, place := self._free("place", "follows", self._params.follows)),
+            *(follow.key, follow.cursor, json.dumps(follow.ranges)),
+        )
+        return place is not None
+
+    def unfollow(self, owner: str, tag: int) -> None:
+        self._run("DELETE FROM follows WHERE owner = ? AND tag = ?", owner, tag)
+
+    def pause(self, owner: str, tag: int) -> None:
+        """Gives up its place, and keeps its cursor."""
+        self._run("UPDATE follows SET place = NULL WHERE owner = ? AND tag = ?", owner, tag)
+
+    def resume(self, owner: str, tag: int) -> bool:
+        row = self._run("SELECT * FROM follows WHERE owner = ? AND tag = ?", owner, tag).fetchone()
+        if row["place"] is None and self.free_places():
+            return self.follow(owner, tag, _follow(row))
+        return row["place"] is not None
+
+    def cursor(self, owner: str, tag: int) -> int | None:
+        query = "SELECT max(cursor) FROM follows WHERE owner = ? AND tag = ?"
+        cursor: int | None = self._run(query, owner, tag).fetchone()[0]
+        return cursor
+
+    def follows_of(self, owner: str) -> dict[int, tuple[bytes, bool]]:
+        """By tag: the key, and whether it has a place."""
+        rows = self._run("SELECT tag, key, place FROM follows WHERE owner = ?", owner)
+        return {tag: (key, place is not None) for tag, key, place in rows}
+
+    def free_places(self) -> int:
+        return self._params.follows - int(
+            self._run("SELECT count(place) FROM follows").fetchone()[0]
+        )
+
+    def table(self) -> Table:
+        """Empty from an accepted rollback until the cursors have been set back."""
+        numbers, follows = [0] * self._params.follows, [Follow()] * self._params.follows
+        turn, is_rewinding = self._run("SELECT turn, rewinding FROM identity").fetchone()
+        for row in self._run("SELECT * FROM follows WHERE place NOT NULL AND NOT ?", is_rewinding):
+            numbers[row["place"]], follows[row["place"]] = row["number"], _follow(row)
+        return Table(tuple(numbers), tuple(follows), turn)
+
+    def renew_follows(self) -> None:
+        """Has the enclave go back to the saved cursors."""
+        for row in self._run("SELECT * FROM follows WHERE place NOT NULL").fetchall():
+            self.follow(row["owner"], row["tag"], _follow(row))
+
+    def advance(self, number: int, cursor: int) -> tuple[str, int] | None:
+        """The owner and tag, unless the follow has gone or had already passed that stamp."""
+        query = "SELECT owner, tag FROM follows WHERE number = ? AND place NOT NULL AND cursor < ?"
+        if (row := self._run(query, number, cursor).fetchone()) is None:
+            return None
+        self._run("UPDATE follows SET cursor = ? WHERE number = ?", cursor, number)
+        return row["owner"], row["tag"]
+
+    def set_turn(self, turn: int) -> None:
+        self._run("UPDATE identity SET turn = ?", turn)
+
+    # Posts. Each holds its cell until it is released or overwritten.
+
+    def post(
+        self,
+        owner: str,
+        tag: int,
+        upload: Upload,
+        *,
+        pinned: bool = False,
+        once: bool = False,
+        replacing: int | None = None,
+        serial: int | None = None,
+    ) -> int | None:
+        """Queues a post and returns its number, or None if no cell can be had.
+
+        It takes the cell of `replacing`, or a free one, or that of the oldest settled post that is
+        not pinned. With `once` it is not sent again if it may have appeared.
+        """
+        if (cell := self._cell(replacing)) is None:
+            return None
+        return self._run(
+            "REPLACE INTO posts (owner, tag, serial, cell, key, body, attributes, lifetime, "
+            "pinned, once) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(owner, tag, serial, cell, upload.key, upload.body),
+            *(json.dumps(upload.attributes), upload.lifetime, pinned, once),
+        ).lastrowid
+
+    def state(self, number: int) -> PostState | None:
+        """None once it has been released or overwritten."""
+        rows = self.posts("number = ?", number)
+        return rows[0]["state"].replace("offered", "queued") if rows else None
+
+    def release(self, number: int) -> None:
+        """Frees its cell. On the board it stays until that is used again."""
+        self.release_all("number = ?", number)
+
+    def release_all(self, condition: str, *values: object) -> None:
+        self._run(f"DELETE FROM posts WHERE {condition}", *values)
+
+    def posts(self, condition: str, *values: object) -> list[sqlite3.Row]:
+        """Oldest first. The condition is SQL from this package."""
+        query = f"SELECT * FROM posts WHERE {condition} ORDER BY number"
+        return self._run(query, *values).fetchall()
+
+    def spare_cells(self) -> int:
+        """Those that are not pinned."""
+        pinned = self._run("SELECT count(*) FROM posts WHERE pinned = 1").fetchone()[0]
+        return self._params.post_keep - int(pinned)
+
+    def has_cell(self) -> bool:
+        return self._cell(None) is not None
+
+    def unsettled(self) -> list[sqlite3.Row]:
+        return self.posts(_UNSETTLED)
+
+    def set_state(self, number: int, state: str, epoch: int = 0) -> None:
+        self._run("UPDATE posts SET state = ?, epoch = ? WHERE number = ?", state, epoch, number)
+
+    def _cell(self, replacing: int | None) -> int | None:
+        for row in self.posts("number = ?", replacing):
+            return int(row["cell"])
+        if (cell := self._free("cell", "posts", self._params.post_keep)) is None:
+            query = f"SELECT cell FROM posts WHERE NOT pinned AND NOT {_UNSETTLED} ORDER BY number"
+            (cell,) = self._run(f"{query} LIMIT 1").fetchone() or (None,)
+        return cell
+
+    def _free(self, column: str, table: str, count: int) -> int | None:
+        free: int | None = self._run(_FIRST_FREE.format(column, table), count).fetchone()[0]
+        return free
+
+    # Rollbacks
+
+    def note_incarnation(self, name: bytes, epoch: int) -> None:
+        """`epoch` is the last of that incarnation's that this home has saved."""
+        self._run("REPLACE INTO incarnations VALUES (?, ?)", name, epoch)
+
+    def begin_rewinding(self) -> None:
+        self._run("REPLACE INTO incarnations SELECT incarnation, incarnation_epoch FROM identity")
+        self._run("UPDATE identity SET rewinding = 1")
+
+    def is_rewinding(self) -> bool:
+        return bool(self._run("SELECT rewinding FROM identity").fetchone()[0])
+
+    def rewind(self, history: tuple[tuple[bytes, int], ...], now: float) -> list[sqlite3.Row]:
+        """`history` has the fleet's incarnations with their first epochs, oldest first.
+
+        Returns the posts that may be lost and are not to be sent again.
+        """
+        known = dict(self._run("SELECT name, last_epoch FROM incarnations").fetchall())
+        spans = itertools.pairwise(history)
+        shared = max((min(known.get(name, 0), end - 1) for (name, _), (_, end) in spans), default=0)
+        cursor = cursor_after(self._params, shared)
+        self._run("UPDATE follows SET cursor = min(cursor, ?)", cursor)
+        # Each repeat lets an operator who is also a reader halve the suspects.
+        (last,) = self._run("SELECT reposted_at FROM identity").fetchone()
+        due = max(now, min(last, now) + _REPOST_SECONDS)
+        self._run("UPDATE identity SET rewinding = 0, reposted_at = ?", due)
+        self._run(
+            "UPDATE posts SET state = 'queued', repost_at = ?1 "
+            "WHERE NOT once AND (state = 'committed' AND epoch > ?2 OR repost_at AND NOT epoch)",
+            *(due, shared),
+        )
+        return self.posts("once AND state = 'committed' AND epoch > ?", shared)
+
+
+def upload_of(post: sqlite3.Row) -> Upload:
+    attributes = tuple(json.loads(post["attributes"]))
+    return Upload(post["cell"], post["key"], post["body"], attributes, post["lifetime"])
+
+
+def _follow(row: sqlite3.Row) -> Follow:
+    return Follow(row["key"], row["cursor"], _ranges(row["ranges"]))
+
+
+@functools.cache
+def _ranges(text: str) -> Ranges:
+    return tuple((least, greatest) for least, greatest in json.loads(text))
