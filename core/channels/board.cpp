@@ -45,6 +45,7 @@ class Board final : public ChannelState {
     for (const uint32_t offset : bundles.included) {
       const size_t local = bundles.first_local + offset;
       const uint8_t* bundle = row_at(bundles.plain, offset);
+      listening_[local] = 1;
       const uint8_t* change = bundle + layout_.change();
       follows_.change(local, followed_label(bundles.suite, change), change);
       for (size_t slot = 0; slot < params_.post_out; slot++) {
@@ -56,6 +57,8 @@ class Board final : public ChannelState {
 
   void take_follow(const Context& context, size_t local, size_t place,
                    const uint8_t* entry) override {
+    // A bundle that is already in was an earlier session's, so this one is not told `included`.
+    listening_[local] = 0;
     follows_.take_from_table(local, place, followed_label(*context.suites[0], entry), entry);
   }
 
@@ -115,7 +118,7 @@ class Board final : public ChannelState {
   // A link can close at any time, so the rest of the epoch goes by this.
   void note_who_takes_part(const Context& context) const {
     context.for_each(context.home_clients(), [this](size_t local) {
-      listening_[local] = home_.is_listening(local) ? 1 : 0;
+      if (!home_.is_listening(local)) listening_[local] = 0;
     });
     if (log_) log_->extend_chains(context);
   }

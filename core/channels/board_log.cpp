@@ -44,7 +44,7 @@ void BoardLog::extend_chains(const Context& context) const {
   });
 }
 
-// The key follows from the header, which one incarnation only ever puts on one plaintext.
+// The key follows from the header, which names this incarnation and is only put on one plaintext.
 void BoardLog::seal(const Context& context, const StoredPostsHeader& header, Rows rows,
                     uint8_t* out) const {
   crypto::Suite& suite = *context.suites[0];
@@ -92,13 +92,14 @@ Status BoardLog::seal_posts(const Context& context, const HostCall& call) const 
   return Status::ok;
 }
 
-Status BoardLog::seal_cells(const Context& context, const HostCall& call) const {
+Status BoardLog::seal_cells(const Context& context, const HostCall& call) {
   if (call.stage != Stage::release && call.stage != Stage::ingest) return Status::out_of_order;
   const uint32_t client = call.cursor;
   const auto local = local_of(context, client);
   const size_t size = BoardLayout(context.plan.params).stored_bytes(cells_.of(0).count);
   if (!local || call.out.size() < size) return Status::bad_argument;
-  seal(context, {kStoredPostsVersion, Holds::cells, client, {}, chains_[*local].end},
+  const Position unique{home_.restarts().present().id, checkpoints_++};
+  seal(context, {kStoredPostsVersion, Holds::cells, client, unique, chains_[*local].end},
        cells_.of(*local), call.out.data());
   call.written = size;
   return Status::ok;
@@ -108,6 +109,8 @@ Status BoardLog::restore(const Context& context, const HostCall& call) const {
   if (call.stage != Stage::unpinned) return Status::out_of_order;
   const auto local = local_of(context, call.cursor);
   if (!local) return Status::bad_argument;
+  // A new enclave has no fleet key yet, so the host could seal pieces of its own.
+  if (home_.restarts().incarnations == 0 && !call.in.empty()) return Status::bad_parcels;
   const Rows cells = cells_.of(*local);
   const auto forget = [&] {
     std::memset(cells.data, 0, cells.count * cells.width);
@@ -130,15 +133,17 @@ bool BoardLog::replay(const Context& context, size_t local, ConstBytes stored) c
   while (!stored.empty()) {
     if (stored.size() < sizeof(StoredPostsHeader)) return false;
     const auto header = copy_in<StoredPostsHeader>(stored.data());
-    const Rows rows = header.holds == Holds::cells ? cells : some_rows(spare_, staged, post_out);
+    const bool is_checkpoint = header.holds == Holds::cells;
+    const Rows rows = is_checkpoint ? cells : some_rows(spare_, staged, post_out);
     const size_t size = BoardLayout(context.plan.params).stored_bytes(rows.count);
     if (stored.size() < size || header.client != context.id_of(local) ||
-        !is_same(header.previous, end) || !open(context, header, stored.data(), rows)) {
+        !is_same(is_checkpoint ? Position{} : header.previous, end) ||
+        !open(context, header, stored.data(), rows)) {
       return false;
     }
     end = header.position;
     stored = stored.subspan(size);
-    staged += header.holds == Holds::cells ? 0 : post_out;
+    staged += is_checkpoint ? 0 : post_out;
     if (staged >= cells.count || (staged > 0 && stored.empty())) {
       apply(context, staged, cells);
       staged = 0;

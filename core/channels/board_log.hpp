@@ -9,7 +9,6 @@
 
 namespace teems {
 
-// Only points to its memory.
 class BoardLog {
  public:
   // `spare` is for restoring.
@@ -19,7 +18,7 @@ class BoardLog {
   void extend_chains(const Context& context) const;
 
   [[nodiscard]] Status seal_posts(const Context& context, const HostCall& call) const;
-  [[nodiscard]] Status seal_cells(const Context& context, const HostCall& call) const;
+  [[nodiscard]] Status seal_cells(const Context& context, const HostCall& call);
   [[nodiscard]] Status restore(const Context& context, const HostCall& call) const;
   [[nodiscard]] bool is_restored() const;
 
@@ -45,6 +44,7 @@ class BoardLog {
   std::span<SecretWord> places_;  // These three are for `apply`.
   Bytes marks_;
   oblivious::Tape tape_;
+  uint64_t checkpoints_ = 0;
 };
 
 }  // namespace teems

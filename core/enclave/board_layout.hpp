@@ -52,7 +52,8 @@ struct StoredPostsHeader {
   uint16_t version;
   Holds holds;
   uint32_t client;
-  Position previous;  // Of that client's posts before these.
+  Position previous;  // Of that client's posts before these. In a checkpoint: who sealed it, and a
+                      // count.
   Position position;
 };
 
