@@ -40,7 +40,7 @@ class Tally final : public ChannelState {
     if (call.what != Sealable::tally) return std::nullopt;
     const ConstBytes release = ranking_.release();
     if (call.out.size() < release.size()) return Status::bad_argument;
-    std::copy(release.begin(), release.end(), call.out.begin());
+    if (!release.empty()) std::memcpy(call.out.data(), release.data(), release.size());
     call.written = release.size();
     return Status::ok;
   }
