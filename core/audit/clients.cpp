@@ -116,6 +116,18 @@ Clients Clients::first_on_link(uint32_t nth) const {
   return copy;
 }
 
+void Clients::send_tables(Fleet& fleet, ConstBytes tables) {
+  Buffer frames;
+  while (!tables.empty()) {
+    const ConstBytes plain = tables.first(std::min(tables.size(), 7 * plan_->follow_bytes));
+    const size_t at = frames.size();
+    frames.resize(at + plain.size() + Channel::kOverhead);
+    channel_.seal_control(*secrets_->suite, plain, &frames[at]);
+    tables = tables.subspan(plain.size());
+  }
+  fleet.feed(home_, link_, frames);
+}
+
 void Clients::seal(uint64_t epoch, Bytes bundles) const {
   const size_t plain_bytes = plan_->bundle_bytes - crypto::kTagBytes;
   for (size_t offset = 0; offset < bundles.size() / plan_->bundle_bytes; offset++) {

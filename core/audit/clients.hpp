@@ -38,6 +38,8 @@ class Clients {
   // The one that was running when they last joined in version 2.
   [[nodiscard]] const IncarnationId& incarnation() const { return incarnation_; }
 
+  // On a board, once they have joined. The tables of all, one after another.
+  void send_tables(Fleet& fleet, ConstBytes tables);
   // Seals the plain bundles of the first clients, each with room for its tag, in place.
   void seal(uint64_t epoch, Bytes bundles) const;
   void upload(Fleet& fleet, uint64_t epoch, ConstBytes bundles) const;

@@ -2,7 +2,8 @@
 #include <utility>
 
 #include "audit/clients.hpp"
-#include "enclave/mail_layout.hpp"
+#include "audit/script.hpp"
+#include "enclave/board_layout.hpp"
 #include "swarm/traffic.hpp"
 
 namespace teems::audit {
@@ -22,29 +23,55 @@ class Scenario {
     for (uint32_t home = 0; home < params.servers; home++) {
       homes_.emplace_back(plan_, secrets_, home, clients_on(params, home));
     }
+    for (const auto make : {board_script}) {
+      if (auto script = make(plan_, secrets_, pattern)) scripts_.push_back(std::move(script));
+    }
   }
 
   void run(uint64_t epochs, void (*after_each)()) {
-    start();
+    start(epochs == 1 || params_.backlog == 0);
     for (epoch_ = 1; epoch_ <= epochs; epoch_++) {
       const bool last = epoch_ == epochs;
-      if (last && !states_.empty()) start();
+      if (last && !states_.empty()) start(true);
       fleet_->stepped = last;
       upload(last && epochs > 1);
       fleet_->close_batch();
       if (params_.backlog > 0) store_and_fold();
       fleet_->advance_to(Stage::release);
+      for (uint32_t server = 0; server < params_.servers; server++) {
+        for (const auto& script : scripts_) script->release(*fleet_, server);
+      }
       download();
       after_each();
       if (!last) fleet_->advance_to(Stage::ingest);
     }
     counts_.tell_all();
+    if (has_board(params_)) tell("fetched", counts_.fetched);
   }
 
  private:
-  void start() {
-    fleet_ = std::make_unique<Fleet>(paths_, params_, counts_, states_);
+  // Of a start, only what a script restores and the clients' tables are ever stepped.
+  void start(bool stepped) {
+    const auto restore = [this](Fleet& fleet, uint32_t server) {
+      fleet.stepped = true;
+      for (const auto& script : scripts_) script->restore(fleet, server);
+      fleet.stepped = false;
+    };
+    fleet_ = std::make_unique<Fleet>(paths_, params_, counts_, states_, restore);
     for (Clients& home : homes_) home.join(*fleet_);
+    fleet_->stepped = stepped;
+    for (uint32_t home = 0; has_board(params_) && home < params_.servers; home++) send_tables(home);
+  }
+
+  void send_tables(uint32_t home) {
+    const size_t size = params_.follows * plan_.follow_bytes;
+    Buffer tables(homes_[home].size() * size);
+    for (uint32_t offset = 0; !silent_ && offset < homes_[home].size(); offset++) {
+      for (const auto& script : scripts_) {
+        script->write_table(offset * params_.servers + home, {&tables[offset * size], size});
+      }
+    }
+    homes_[home].send_tables(*fleet_, tables);
   }
 
   [[nodiscard]] SecretWord tag_of(uint32_t client) const {
@@ -67,6 +94,7 @@ class Scenario {
       secrets_.random.fill(Bytes(bundle, plan_.bundle_bytes).subspan(sizeof(Control::saved_epoch)));
       return;
     }
+    for (const auto& script : scripts_) script->write_bundle(epoch_, client, bundle);
     const uint32_t next = (client + 1) % params_.clients;
     const uint32_t previous = (client + params_.clients - 1) % params_.clients;
     const uint64_t phase = (epoch_ + 1) % params_.token_cycle;
@@ -106,7 +134,9 @@ class Scenario {
       const bool stepped = std::exchange(fleet_->stepped, false);
       states_.push_back(fleet_->seal(server, Sealable::state));
       fleet_->stepped = stepped;
+      for (const auto& script : scripts_) script->store(*fleet_, server);
       const Buffer parcels = fleet_->seal(server, Sealable::parcels);
+      if (is_paced(params_)) continue;
       Buffer& backlog = backlogs_[server];
       backlog.insert(backlog.end(), parcels.data(), parcels.data() + plan_.parcel_bytes);
       const uint64_t before = counts_.folded;
@@ -139,6 +169,7 @@ class Scenario {
   TaintCounts counts_;
   std::unique_ptr<Fleet> fleet_;
   std::vector<Clients> homes_;
+  std::vector<std::unique_ptr<Script>> scripts_;
   std::vector<Token> tokens_;  // By receiver.
   std::vector<Buffer> states_;
   std::vector<Buffer> backlogs_;

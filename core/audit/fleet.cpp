@@ -21,7 +21,7 @@ struct Fleet::Node final : platform::NativePlatform {
   std::unique_ptr<crypto::Suite> make_suite(const Config& config) override {
     return with_taint_probe(
         audit::make_suite({static_cast<oblivious::Simd>(config.simd), config.provider}),
-        config.params.msg_size, counts);
+        config.params, counts);
   }
 
   TaintCounts& counts;
@@ -42,7 +42,7 @@ void Fleet::enter(uint32_t server, const Call& call) {
 }
 
 Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
-             const std::vector<Buffer>& states)
+             const std::vector<Buffer>& states, const Restore& restore)
     : plan_(make_plan(params)),
       out_(plan_.state_bytes + plan_.folded_bytes + 4 * plan_.max_frame_bytes) {
   for (uint32_t server = 0; server < params.servers; server++) {
@@ -52,6 +52,7 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
         1,      kDoorKey};
     const ConstBytes state = states.empty() ? ConstBytes() : states[server];
     enter(server, [&](Ecalls& enclave) { return enclave.open(config, state); });
+    if (restore && !state.empty()) restore(*this, server);
     size_t written = 0;
     enter(server, [&](Ecalls& enclave) { return enclave.report({}, out_, written); });
     const Buffer key = received(written);
@@ -132,8 +133,7 @@ std::vector<Buffer> Fleet::drain_many(uint32_t server, const std::vector<uint32_
   return frames;
 }
 
-Buffer Fleet::seal(uint32_t server, Sealable what, ConstBytes parcels) {
-  uint32_t cursor = 0;
+Buffer Fleet::seal(uint32_t server, Sealable what, ConstBytes parcels, uint32_t cursor) {
   size_t written = 0;
   enter(server,
         [&](Ecalls& enclave) { return enclave.seal(what, cursor, parcels, out_, written); });

@@ -11,8 +11,11 @@ inline constexpr crypto::Key kDoorKey{1};
 
 class Fleet {
  public:
-  // Opens and links the enclaves, anew or from one sealed state for each.
-  Fleet(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states);
+  using Restore = std::function<void(Fleet&, uint32_t server)>;
+
+  // Opens and links the enclaves, anew or from one sealed state for each and what `restore` adds.
+  Fleet(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states,
+        const Restore& restore = {});
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
   ~Fleet();
@@ -26,7 +29,7 @@ class Fleet {
   // Each is one ECALL. The first returns the slices, and the second what each link is sent.
   std::vector<Slice> feed_many(uint32_t server, std::vector<Slice> slices, ConstBytes in);
   std::vector<Buffer> drain_many(uint32_t server, const std::vector<uint32_t>& links);
-  Buffer seal(uint32_t server, Sealable what, ConstBytes parcels = {});
+  Buffer seal(uint32_t server, Sealable what, ConstBytes parcels = {}, uint32_t cursor = 0);
   void close_batch();
   // Any other ECALL, which must end with this status.
   void expect(Status status, uint32_t server, const std::function<Status(Ecalls&)>& call);

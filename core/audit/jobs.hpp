@@ -46,7 +46,7 @@ struct Secrets {
 };
 
 // Enrolment, then epochs with grants, tokens, ID mail and absent clients. With a backlog, also
-// stored mail, folding, and a restart before the last epoch.
+// stored mail, folding, and a restart before the last epoch. Other channels have a Script.
 void run_epochs(Paths paths, const Params& params, std::string_view pattern, uint64_t epochs,
                 void (*after_each)());
 

@@ -1,7 +1,9 @@
 #include "audit/taint_probe.hpp"
 
+#include "audit/script.hpp"
 #include "audit/stepper.hpp"
 #include "audit/tracker.hpp"
+#include "enclave/board_layout.hpp"
 #include "enclave/keys.hpp"
 
 namespace teems::audit {
@@ -12,8 +14,11 @@ using crypto::Nonce;
 
 class TaintProbe final : public crypto::Suite {
  public:
-  TaintProbe(std::unique_ptr<Suite> suite, size_t msg_size, TaintCounts& counts)
-      : suite_(std::move(suite)), msg_size_(msg_size), counts_(counts) {}
+  TaintProbe(std::unique_ptr<Suite> suite, const Params& params, TaintCounts& counts)
+      : suite_(std::move(suite)),
+        params_(params),
+        board_(params, start_of("board", params)),
+        counts_(counts) {}
 
   void seal(ConstBytes key, const Nonce& nonce, ConstBytes associated, ConstBytes in, uint8_t* out,
             uint8_t* tag) override {
@@ -70,26 +75,35 @@ class TaintProbe final : public crypto::Suite {
     const bool stored = !parcel_header.empty();
     const bool folded = stored && load<ParcelHeader>(parcel_header.data()).folded();
     auto& count = folded ? counts_.folded : (stored ? counts_.stored : counts_.mailed);
-    for (size_t at = folded ? 0 : sizeof(Notice); at < plain.size(); at += msg_size_) {
-      if (declassify(load<SecretWord>(&plain[at]), "the probe is no part of the enclave") == 0) {
-        continue;
-      }
-      expect_secret(plain.subspan(at, 1));  // The rest of so small an id is zero for all senders.
-      expect_secret(plain.subspan(at, msg_size_).subspan(sizeof(MessageHeader)));
-      count++;
+    const size_t end = folded ? plain.size() : board_.notice();
+    for (size_t at = folded ? 0 : sizeof(Notice); at < end; at += params_.msg_size) {
+      watch_slot(plain.subspan(at), sizeof(MessageHeader), count);
+    }
+    for (size_t slot = 0; !folded && slot < params_.post_in; slot++) {
+      watch_slot(plain.subspan(board_.delivered(slot)), sizeof(DeliveryHeader), counts_.fetched);
     }
   }
 
+  void watch_slot(ConstBytes slot, size_t head_bytes, std::atomic<uint64_t>& count) {
+    if (declassify(load<SecretWord>(slot.data()), "the probe is no part of the enclave") == 0) {
+      return;
+    }
+    expect_secret(slot.first(1));  // The rest of so small a number is zero for all.
+    expect_secret(slot.subspan(head_bytes, board_.body_bytes()));
+    count++;
+  }
+
   std::unique_ptr<Suite> suite_;
-  size_t msg_size_;
+  Params params_;
+  BoardLayout board_;
   TaintCounts& counts_;
 };
 
 }  // namespace
 
 std::unique_ptr<crypto::Suite> with_taint_probe(std::unique_ptr<crypto::Suite> suite,
-                                                size_t msg_size, TaintCounts& counts) {
-  return std::make_unique<TaintProbe>(std::move(suite), msg_size, counts);
+                                                const Params& params, TaintCounts& counts) {
+  return std::make_unique<TaintProbe>(std::move(suite), params, counts);
 }
 
 }  // namespace teems::audit

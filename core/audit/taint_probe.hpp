@@ -12,6 +12,7 @@ struct TaintCounts {
   std::atomic<uint64_t> mailed{0};  // Real messages that were sealed with all their taint.
   std::atomic<uint64_t> stored{0};
   std::atomic<uint64_t> folded{0};
+  std::atomic<uint64_t> fetched{0};    // Posts, likewise.
   std::atomic<uint64_t> untainted{0};  // Keys, plaintexts and messages that lacked it.
 
   void tell_all() const {
@@ -23,6 +24,6 @@ struct TaintCounts {
 };
 
 std::unique_ptr<crypto::Suite> with_taint_probe(std::unique_ptr<crypto::Suite> suite,
-                                                size_t msg_size, TaintCounts& counts);
+                                                const Params& params, TaintCounts& counts);
 
 }  // namespace teems::audit

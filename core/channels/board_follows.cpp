@@ -19,6 +19,7 @@ class NextInTurn {
 
   // `value` has 32 bits, and is 0 for nothing. Places must rise.
   void offer(size_t place, SecretWord value) {
+    place = opaque(place);  // Or the compiler may count the caller's loop in `place - start_`.
     // Ranked by the top bits: nothing at all, then whether the turn has passed it, then its place.
     const SecretWord rank =
         (((value - 1) >> 63U) << 45U) | (((place - start_) >> 63U) << 44U) | (place << 32U) | value;

@@ -11,6 +11,7 @@ from typing import Literal
 from pyteems import _core, _engines
 from pyteems._audit import (
     backlog,
+    board_delivery,
     chat,
     coverage,
     delivery,
@@ -26,6 +27,7 @@ from pyteems._audit import (
     workloads,
     worlds,
 )
+from pyteems._audit.channels import CHANNELS
 from pyteems._audit.driver import Word
 from pyteems._audit.sanitizer import Sanitizer
 from pyteems._audit.verdicts import (
@@ -89,9 +91,12 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         "released": released.check,
         "released-control": released.control,
         **_for_each(chosen, "revealed", revealed.check),
+        **{f"revealed-{name}": partial(revealed.check_channel, name) for name in CHANNELS},
         "revealed-control": revealed.control,
         **_for_each(chosen, "delivery", delivery.check),
         "delivery-control": delivery.control,
+        "delivery-board": board_delivery.check,
+        "delivery-board-control": board_delivery.control,
         **_taint_checks(),
         "taint-control": memcheck.control,
         **_controls("taint", memcheck.check_engine),
@@ -103,6 +108,7 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         "trace": steps.check,
         **{f"trace-{'-'.join(path)}": partial(steps.check_fallback, *path) for path in _FALLBACKS},
         **_for_each(chosen, "trace", steps.check_engine),
+        **{f"trace-{name}": partial(steps.check_channel, name) for name in CHANNELS},
         "trace-control": steps.control,
         **_controls("trace", steps.check_engine),
         "trace-sgx-sim": partial(simulated.trace, *chosen),
@@ -113,6 +119,8 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         "chat": chat.check,
         "worlds": worlds.check,
         "worlds-control": worlds.control,
+        "worlds-board": worlds.check_board,
+        "worlds-board-control": worlds.control_board,
         "backlog": partial(backlog.check, *chosen),
         "backlog-control": backlog.control,
         **_controls("backlog", backlog.check),
@@ -165,11 +173,16 @@ def _controls(family: str, check: Callable[[str], object]) -> dict[str, Check]:
 def _taint_checks() -> dict[str, Check]:
     """Each provider with each instruction set that valgrind knows. One pair gets all the work."""
     providers, usual = _core.available_crypto(), workloads.SERVICE.engine
-    brief = workloads.brief(usual)
+    brief = workloads.brief(usual) + workloads.BRIEF_CHANNELS
     jobs = {
         **{(simd, each): brief for simd in ("avx2", "portable") for each in providers},
         ("avx2", providers[0]): workloads.PROTOCOL + workloads.service(usual) + workloads.KERNELS,
-        ("portable", "openssl"): workloads.fleets(usual) + workloads.SESSIONS + workloads.KERNELS,
+        ("portable", "openssl"): [
+            *workloads.fleets(usual),
+            *workloads.BRIEF_CHANNELS,
+            *workloads.SESSIONS,
+            *workloads.KERNELS,
+        ],
     }
     return {f"taint-{'-'.join(path)}": partial(memcheck.check, *path, jobs[path]) for path in jobs}
 

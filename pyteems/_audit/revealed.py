@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pyteems import _core
 from pyteems._audit import engines
+from pyteems._audit.channels import CHANNELS
 from pyteems._audit.driver import facts_in, run_shipped, words_of
 from pyteems._audit.uniformity import FALSE_ALARM
 from pyteems._audit.verdicts import LeakError, demand, demand_leak
@@ -25,7 +26,15 @@ Words = NDArray[np.uint64]  # One row for each epoch: how many bytes it released
 
 def check(engine: str, job: str = "releases") -> str:
     """Compares each traffic pattern with silence."""
-    params = engines.fitted(_FLEET, engine)
+    return _compare(job, engines.fitted(_FLEET, engine))
+
+
+def check_channel(name: str) -> str:
+    """The same for a channel."""
+    return _compare("releases", CHANNELS[name].revealed)
+
+
+def _compare(job: str, params: Params) -> str:
     idle = _released(job, params, "idle")
     for pattern in sorted(set(_core.TRAFFIC) - {"idle"}):
         if not are_alike(idle, _released(job, params, pattern)):

@@ -27,8 +27,8 @@ _BELOW_THE_STACK = ("sgx_ocalloc", "asm_oret")
 
 
 def taint(*chosen: str) -> str:
-    """Runs each engine and the sessions under valgrind, with the enclave's marks switched on."""
-    output, leaks = _watch(workloads.brief(*chosen) + workloads.SESSIONS)
+    """Runs the engines, channels and sessions under valgrind, with the enclave's marks on."""
+    output, leaks = _watch(workloads.brief(*chosen) + workloads.BRIEF_CHANNELS + workloads.SESSIONS)
     refuse_leaks(leaks)
     facts = facts_in(output)
     demand(sum(facts["tokened"]), "no message was tokened, so that code was not tried")

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from pyteems import _core
 from pyteems._audit import engines
+from pyteems._audit.channels import CHANNELS
 from pyteems._audit.driver import Word, facts_in, need_paths, run, shipped_driver, tool
 from pyteems._audit.machine_code import Instruction, code_span, disassemble, lines_at
 from pyteems._audit.verdicts import Leak, demand, demand_caught, refuse_leaks
@@ -65,7 +66,8 @@ def check() -> str:
 def check_fallback(simd: str, provider: str) -> str:
     """The same for what depends on the kernels and ciphers, on those of another machine."""
     need_paths(simd, provider)
-    pairs = [_busy_and_silent(_ONE_SERVER), *((job, job) for job in _KERNELS)]
+    fleets = [_ONE_SERVER, *(channel.traced[0] for channel in CHANNELS.values())]
+    pairs = [*map(_busy_and_silent, fleets), *((job, job) for job in _KERNELS)]
     return _judge(pairs, (simd, provider))
 
 
@@ -73,6 +75,12 @@ def check_engine(engine: str) -> str:
     """Compares a busy with a silent epoch of one engine."""
     pair = _busy_and_silent(engines.fitted(FOR_ENGINES, engine), count=1)
     return _judge([pair], (_core.simd(), _core.crypto()), engines.library_of(engine))
+
+
+def check_channel(name: str) -> str:
+    """Compares a busy with a silent epoch of a channel, with what it stores and restores."""
+    pairs = [_busy_and_silent(params) for params in CHANNELS[name].traced]
+    return _judge(pairs, (_core.simd(), _core.crypto()))
 
 
 def _busy_and_silent(params: Params, count: int = 2) -> Pair:

@@ -1,8 +1,10 @@
 """What runs under a taint tracker, and the proof that the taint was there all along."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pyteems._audit import engines
+from pyteems._audit.channels import CHANNELS
 from pyteems._audit.driver import Word, facts_in, words_of
 from pyteems._audit.verdicts import demand
 from pyteems._formats.params import Params
@@ -54,13 +56,20 @@ def service(*chosen: str) -> list[Word]:
     return [word for each in chosen for word in epochs(engines.fitted(SERVICE, each), count=2)]
 
 
-BRIEF = brief(*engines.oblivious())
+def _jobs(shapes: Iterable[tuple[Params, str, int]]) -> list[Word]:
+    return [word for shape in shapes for word in epochs(*shape)]
+
+
+BRIEF_CHANNELS = _jobs(shape for each in CHANNELS.values() for shape in each.brief)
+BRIEF = brief(*engines.oblivious()) + BRIEF_CHANNELS
 SESSIONS: list[Word] = ["sessions", 1]
 # Every branch of the protocol. These depend on the crypto provider.
 PROTOCOL: list[Word] = [
     *fleets(*engines.oblivious()),
     *(word for servers in (1, 3) for word in ("fleet-sort", *words_of(Params(10, servers)))),
     *SESSIONS,
+    *BRIEF_CHANNELS,
+    *_jobs(shape for each in CHANNELS.values() for shape in each.others),
 ]
 LONG_ABSENCE: list[Word] = ["sessions", _REMEMBERED_RESTARTS + 1]
 
@@ -87,7 +96,10 @@ def demand_taint_arrived(output: bytes) -> str:
     demand(lost == 0, f"{lost} keys, plaintexts or messages had lost their taint")
     for name in ("mailed", "tokened", "stored", "folded"):
         demand(facts.get(name), f"no message was {name}, so that code was not tried")
+    # Only a fleet with a board tells this.
+    demand(facts.get("fetched") != 0, "no post was fetched, so that code was not tried")
+    posts = f", and {facts['fetched']} fetched posts" if "fetched" in facts else ""
     return (
         f"no secret branch, address or output; the taint reached {facts['mailed']} mailed, "
-        f"{facts['stored']} stored and {facts['folded']} folded messages"
+        f"{facts['stored']} stored and {facts['folded']} folded messages{posts}"
     )

@@ -21,7 +21,11 @@ static const teems_params kParams = {.size = sizeof(teems_params),
                                      .id_out = 1,
                                      .id_in = 1,
                                      .token_cycle = 1,
-                                     .backlog = 2};
+                                     .backlog = 2,
+                                     .post_out = 1,
+                                     .post_in = 1,
+                                     .post_keep = 3,
+                                     .follows = 2};
 static teems_backend backend = {.size = sizeof backend, .threads = 2};
 static uint8_t buffer[kBufferBytes];
 
@@ -41,6 +45,8 @@ typedef struct {
   teems_enclave* enclaves[kServers];
   uint8_t* states[kServers];
   size_t state_bytes[kServers];
+  uint8_t checkpoints[kServers][512];  // Of the client whose id is that server's number.
+  size_t checkpoint_bytes[kServers];
 } Fleet;
 
 static void carry(const Fleet* fleet, uint32_t from, uint32_t to) {
@@ -72,6 +78,10 @@ static void start(Fleet* fleet) {
     size_t written = 0;
     OK(teems_enclave_create(&backend, &fleet->enclaves[i]));
     OK(teems_enclave_open(fleet->enclaves[i], &config, fleet->states[i], fleet->state_bytes[i]));
+    const uint8_t* const stored = fleet->checkpoints[i];
+    FAILS(teems_enclave_restore_cells(fleet->enclaves[i], i, stored, 99), TEEMS_BAD_PARCELS, "");
+    FAILS(teems_enclave_restore_cells(fleet->enclaves[i], 1 - i, NULL, 0), TEEMS_BAD_ARGUMENT, "");
+    OK(teems_enclave_restore_cells(fleet->enclaves[i], i, stored, fleet->checkpoint_bytes[i]));
     OK(teems_enclave_report(fleet->enclaves[i], NULL, 0, buffer, TEEMS_REPORT_BYTES, &written));
     CHECK(backend.runtime ? written > TEEMS_KEY_BYTES : written == TEEMS_KEY_BYTES);
     memcpy(keys[i], buffer, TEEMS_KEY_BYTES);
@@ -105,8 +115,18 @@ static void run_epoch(Fleet* fleet) {
                                 &fleet->state_bytes[i]));
     OK(teems_enclave_seal_parcels(fleet->enclaves[i], &cursor, buffer, sizeof buffer, &written));
     CHECK(written == 0 && cursor == plan.max_clients);  // No one has enrolled.
+    cursor = 0;
+    OK(teems_enclave_seal_posts(fleet->enclaves[i], &cursor, buffer, plan.posts_bytes, &written));
+    CHECK(written == 0 && cursor == plan.max_clients);
+    FAILS(teems_enclave_seal_cells(fleet->enclaves[i], i, buffer, sizeof buffer, &written),
+          TEEMS_OUT_OF_ORDER, "present stage");
   }
   CHECK(advance(fleet) == TEEMS_STAGE_RELEASE);
+  for (uint32_t i = 0; i < kServers; i++) {
+    OK(teems_enclave_seal_cells(fleet->enclaves[i], i, fleet->checkpoints[i],
+                                sizeof fleet->checkpoints[i], &fleet->checkpoint_bytes[i]));
+    CHECK(fleet->checkpoint_bytes[i] == plan.cells_bytes);
+  }
   CHECK(advance(fleet) == TEEMS_STAGE_INGEST);
 }
 

@@ -84,6 +84,7 @@ def test_a_program_that_breaks_fails_its_check():
     [
         (b"", "no message was mailed"),
         (b"mailed 5\ntokened 1\nstored 5\nfolded 0\n", "no message was folded"),
+        (b"mailed 5\ntokened 1\nstored 5\nfolded 1\nfetched 0\n", "no post was fetched"),
         (b"mailed 5\ntokened 1\nstored 5\nfolded 1\nuntainted 2\n", "2 keys"),
     ],
 )

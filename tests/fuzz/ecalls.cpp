@@ -14,11 +14,11 @@ class Host {
   }
 
   void move() {
-    constexpr std::array kMoves{&Host::epoch,     &Host::step,      &Host::join,    &Host::upload,
-                                &Host::upload,    &Host::restart,   &Host::reopen,  &Host::feed,
-                                &Host::drain,     &Host::carry,     &Host::reset,   &Host::seal,
-                                &Host::pin,       &Host::advance,   &Host::inquire, &Host::fold,
-                                &Host::feed_many, &Host::drain_many};
+    constexpr std::array kMoves{
+        &Host::epoch,   &Host::step,      &Host::join,       &Host::upload,     &Host::upload,
+        &Host::restart, &Host::reopen,    &Host::feed,       &Host::drain,      &Host::carry,
+        &Host::reset,   &Host::seal,      &Host::pin,        &Host::advance,    &Host::inquire,
+        &Host::fold,    &Host::feed_many, &Host::drain_many, &Host::checkpoint, &Host::restore};
     (this->*kMoves[input_.below(kMoves.size())])();
   }
 
@@ -64,8 +64,12 @@ class Host {
 
   void restart() {
     sessions_.clear();
-    if (input_.below(2) == 0) states_ = fleet_->states;
+    if (input_.below(2) == 0) {
+      states_ = fleet_->states;
+      logs_ = fleet_->logs;
+    }
     fleet_ = std::make_unique<Fleet>(world_, params_, states_);
+    fleet_->restore(logs_);
     if (input_.below(8) == 7) {
       fleet_->link();
     } else {
@@ -83,6 +87,7 @@ class Host {
   void join() {
     const uint32_t id = any_client();
     Session session(fleet_->home_of(id), fleet_->keys);
+    input_.damage(session.table);
     std::optional<Answer> answer;
     switch (input_.below(4)) {
       case 0:
@@ -118,6 +123,9 @@ class Host {
     for (size_t slot = 0; slot < session.node->plan.out_slots; slot++) {
       if (slot < params_.token_out) bundle.spend(slot, known_[other].granted);
       bundle.write(slot, other, tag, {}, 0);
+    }
+    for (size_t slot = 0; slot < params_.post_out; slot++) {
+      bundle.post(slot, {input_.below(4), input_.below(3), {}, {0, 0}});
     }
     // This client is free to repeat its own nonces.
     world_.rules.record_nonces = false;
@@ -208,16 +216,30 @@ class Host {
   }
 
   void seal() {
-    const auto what = static_cast<Sealable>(input_.below(4));
+    const auto what = static_cast<Sealable>(input_.below(16));
     uint32_t cursor = any_link();
     const Buffer in = damaged(any_pocket());
     Buffer out = room();
     size_t written = 0;
+    world_.rules.record_nonces = what != Sealable::posts;  // A second call gives the same bytes.
     any_node().enclave.seal(what, cursor, in, out, written);
+    world_.rules.record_nonces = true;
     keep(std::move(out), written);
   }
 
   void fold() { stored_ = fleet_->node(0).seal(Sealable::fold, damaged(stored_)); }
+
+  void checkpoint() {
+    const uint32_t id = any_client();
+    fleet_->logs[id] = fleet_->home_of(id).seal(Sealable::cells, {}, id);
+  }
+
+  void restore() {
+    std::vector<Buffer> logs = fleet_->logs;
+    Buffer& log = logs[any_client()];
+    log = damaged(log);
+    fleet_->restore(logs);
+  }
 
   void pin() {
     const Buffer keys = damaged(fleet_->keys);
@@ -247,6 +269,7 @@ class Host {
   std::vector<Session> sessions_;
   std::vector<Known> known_ = std::vector<Known>(params_.clients);
   std::vector<Buffer> states_;
+  std::vector<Buffer> logs_;
   std::array<Buffer, 4> pockets_;
   Buffer stored_;  // The parcels of the first server's first client.
 };

@@ -40,18 +40,29 @@ class Input {
     if (below(8) == 7) bytes = resized(bytes, below(bytes.size() + 64));
   }
 
+  void add_board(Params& params, size_t most) {
+    if (below(2) == 1) params.token_out = params.token_in = params.id_out = params.id_in = 0;
+    params.post_out = 1 + below(most);
+    params.post_in = 1 + below(most);
+    params.post_keep = 1 + below(2 * most);
+    params.follows = 1 + below(most);
+    params.filter_depth = below(most);
+  }
+
   Params small_params() {
-    return {.clients = 1 + below(12),
-            .servers = 1 + (below(4) + 1) % 4,
-            .threads = 1 + below(2),
-            .msg_size = 64 + 16 * below(3),
-            .token_out = (below(3) + 1) % 3,
-            .token_in = (below(3) + 1) % 3,
-            .id_out = (below(4) + 1) % 4,
-            .id_in = (below(4) + 1) % 4,
-            .token_cycle = 1 + below(3),
-            .engine = hostile::engine_number(below(engines().size())),
-            .backlog = (below(4) + 1) % 4};
+    Params params{.clients = 1 + below(12),
+                  .servers = 1 + (below(4) + 1) % 4,
+                  .threads = 1 + below(2),
+                  .msg_size = 64 + 16 * below(3),
+                  .token_out = (below(3) + 1) % 3,
+                  .token_in = (below(3) + 1) % 3,
+                  .id_out = (below(4) + 1) % 4,
+                  .id_in = (below(4) + 1) % 4,
+                  .token_cycle = 1 + below(3),
+                  .engine = hostile::engine_number(below(engines().size())),
+                  .backlog = (below(4) + 1) % 4};
+    if (below(3) == 2) add_board(params, 3);
+    return params;
   }
 
  private:

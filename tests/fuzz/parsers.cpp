@@ -14,7 +14,11 @@ void run_busy_epoch(Fleet& fleet, std::vector<Session>& sessions) {
       if (plan.out_slots > 0) {
         bundle.write(plan.out_slots - 1, 0, sessions[0].credentials[0].tag.raw(), {}, 0);
       }
-      session.send(session.seal_bundle(bundle.plain, session.node->progress().epoch, offset));
+      const uint64_t epoch = session.node->progress().epoch;
+      for (size_t slot = 0; slot < plan.params.post_out; slot++) {
+        bundle.post(slot, {1 + (epoch + slot) % plan.params.post_keep, 0, {}, {0, 0}});
+      }
+      session.send(session.seal_bundle(bundle.plain, epoch, offset));
     }
   }
   require(fleet.run_to(Stage::ingest) == Status::ok, "an honest epoch failed");
@@ -40,18 +44,19 @@ void parameters(World& world, Input& input) {
 
 // Shapes that are too slow for the other targets: many slots, long rows, long cycles.
 void shapes(World& world, Input& input) {
-  const Params params{1,
-                      1 + input.below(40),
-                      1 + input.below(6),
-                      1 + input.below(3),
-                      64 + 16 * input.below(20),
-                      input.below(9),
-                      input.below(9),
-                      input.below(9),
-                      input.below(65),
-                      1 + input.below(9),
-                      engine_number(input.below(engines().size())),
-                      input.below(3)};
+  Params params{1,
+                1 + input.below(40),
+                1 + input.below(6),
+                1 + input.below(3),
+                64 + 16 * input.below(20),
+                input.below(9),
+                input.below(9),
+                input.below(9),
+                input.below(65),
+                1 + input.below(9),
+                engine_number(input.below(engines().size())),
+                input.below(3)};
+  if (input.below(2) == 1) input.add_board(params, 12);
   Fleet fleet(world, params);
   if (fleet.node(0).opened != Status::ok) return;
   require(fleet.start() == Status::ok, "an honest start failed");
@@ -64,6 +69,7 @@ void client_frames(World& world, Input& input) {
   fleet.start();
   Session session(fleet.node(0), fleet.keys);
   const uint32_t depth = input.below(3);
+  input.damage(session.table);
   if (depth == 0) fleet.node(0).enclave.reset_link(session.link, true);
   if (depth == 2) session.enrol(0, clients_on(fleet.node(0).plan.params, 0));
   Buffer waiting = input.take(input.below(256));
@@ -127,6 +133,7 @@ void sealed_state(World& world, Input& input) {
   }
   input.damage(state);
   Fleet again(world, params, fleet.states);
+  again.restore(fleet.logs);
   if (again.start() != Status::ok) return;
   Session session(again.node(0), again.keys);
   if (session.enrol(kAnyId) != Answer::accepted) {
@@ -141,6 +148,7 @@ void sealed_state(World& world, Input& input) {
 void parcels(World& world, Input& input) {
   Params params = storing_params(input);
   params.servers = 1 + params.servers % 2;
+  if (is_paced(params)) return;
   Fleet fleet(world, params);
   fleet.start();
   auto sessions = enrol_everyone(fleet);
@@ -152,6 +160,28 @@ void parcels(World& world, Input& input) {
     if (input.below(2) == 0) stored = fleet.node(0).seal(Sealable::fold, Buffer(stored));
   }
   fleet.node(0).seal(Sealable::fold, input.rest());
+}
+
+// The clear cipher lets a host write its own entries and checkpoints.
+void board_log(World& world, Input& input) {
+  Params params = storing_params(input);
+  input.add_board(params, 3);
+  Fleet fleet(world, params);
+  fleet.start();
+  auto sessions = enrol_everyone(fleet);
+  for (size_t epochs = 1 + input.below(6); epochs > 0; epochs--) {
+    run_busy_epoch(fleet, sessions);
+    if (input.below(4) == 3) fleet.logs[0] = fleet.node(0).seal(Sealable::cells);
+  }
+  input.damage(fleet.logs[0]);
+  Fleet again(world, params, fleet.states);
+  again.restore(fleet.logs);
+  if (again.start() != Status::ok) return;
+  Session session(again.node(0), again.keys);
+  input.damage(session.table);
+  session.attach(0, sessions[0].credentials[0]);
+  session.send(session.seal_bundle(Bundle(again.node(0).plan).plain, session.reply.epoch));
+  finish_epoch(again, session.link);
 }
 
 // Plays a server that holds the true keys and says anything. The swarm has real ciphers.
@@ -217,8 +247,8 @@ void swarm_side(World& world, Input& input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace teems::hostile;  // NOLINT(google-build-using-namespace)
-  constexpr std::array kTargets{parameters,  shapes,       client_frames, bundles,
-                                peer_frames, sealed_state, parcels,       swarm_side};
+  constexpr std::array kTargets{parameters,   shapes,  client_frames, bundles,  peer_frames,
+                                sealed_state, parcels, swarm_side,    board_log};
   Input input({data, size});
   World world(0, kFuzzRules);
   kTargets[input.below(kTargets.size())](world, input);

@@ -149,6 +149,15 @@ int main(int argc, char** /*argv*/) {
                                     .msg_size = 64,
                                     .engine = engine.number});
   }
+  teems::hostile::run_on_workers({.clients = argc > 1 ? 20000U : 1000U,
+                                  .servers = 2,
+                                  .threads = 3,
+                                  .msg_size = 64,
+                                  .post_out = 2,
+                                  .post_in = 2,
+                                  .post_keep = 6,
+                                  .follows = 4,
+                                  .filter_depth = 2});
   teems::hostile::serve_single_clients();
   teems::hostile::call_from_many_threads();
   std::puts("threads: done");

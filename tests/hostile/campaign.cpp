@@ -18,6 +18,8 @@ struct Snapshot {
   std::vector<Buffer> states;
   History history;
   std::map<uint32_t, StoredParcels> stored;
+  std::vector<Buffer> logs;
+  KeptPosts posts;
 };
 
 struct Running {
@@ -27,7 +29,7 @@ struct Running {
   bool is_jammed = false;  // A repeated frame lies in wait on some link.
 };
 
-Params any_params(Prng& prng) {
+Params any_mail_params(Prng& prng) {
   const auto slots = [&] { return prng.one_in(8) ? 0 : 1 + prng.below(3); };
   return {.clients = 1 + prng.below(10),
           .servers = 1 + prng.below(4),
@@ -40,6 +42,28 @@ Params any_params(Prng& prng) {
           .token_cycle = 1 + prng.below(2),
           .engine = engine_number(prng.below(engines().size())),
           .backlog = prng.one_in(8) ? 0 : 1 + prng.below(7)};
+}
+
+Params any_params(Prng& prng) {
+  Params params = any_mail_params(prng);
+  if (!prng.one_in(3)) return params;
+  if (prng.one_in(2)) params.token_out = params.token_in = params.id_out = params.id_in = 0;
+  params.post_out = 1 + prng.below(3);
+  params.post_in = 1 + prng.below(4);
+  params.post_keep = 1 + prng.below(5);
+  params.follows = 1 + prng.below(3);
+  params.filter_depth = prng.one_in(2) ? 0 : 1 + prng.below(4);
+  return params;
+}
+
+// The header of the last piece of a client's log.
+StoredPostsHeader last_of(const Plan& plan, const Buffer& log) {
+  StoredPostsHeader header{};
+  for (size_t at = 0; at < log.size();) {
+    header = load<StoredPostsHeader>(&log[at]);
+    at += header.holds == StoredPostsHeader::Holds::cells ? cells_bytes(plan) : posts_bytes(plan);
+  }
+  return header;
 }
 
 class Campaign {
@@ -62,25 +86,63 @@ class Campaign {
     Snapshot past;
     if (!snapshots_.empty()) {
       past = prng_.one_in(2) ? snapshots_.back() : prng_.pick(snapshots_);
-      if (prng_.one_in(4)) start_from_wrong_states(past.states);
+      if (prng_.one_in(4)) start_from_wrong_states(past);
+      start_from_wrong_log(past);
       score_.forks++;
     }
     auto fleet = std::make_unique<Fleet>(world_, params_, past.states);
+    require(fleet->restore(past.logs) == Status::ok, "an honest log was refused");
     watch(*fleet, prng_.one_in(8), 2);
     const Status status = fleet->start();
     require(status != Status::ok || !victim_, "a fleet started although a frame was spoilt");
     require(status == Status::ok || victim_ || repeated_, "an honest start failed");
     if (status != Status::ok) return;
     if (running_.size() == kMostRunning) running_.erase(running_.begin());
-    running_.push_back({std::move(fleet), past, {{}, past.history.enrolled, {}}, repeated_});
+    running_.push_back({std::move(fleet), past, {{}, past.history.enrolled, {}, {}}, repeated_});
   }
 
-  void start_from_wrong_states(std::vector<Buffer> states) {
+  void start_from_wrong_states(const Snapshot& past) {
+    std::vector<Buffer> states = past.states;
     const size_t server = prng_.below(states.size());
     Buffer wrong = prng_.pick(prng_.pick(snapshots_).states);
     if (wrong == states[server] || params_.servers == 1) prng_.pick(wrong) ^= 1U;
     states[server] = wrong;
-    require(Fleet(world_, params_, states).start() != Status::ok, "servers mixed their states");
+    Fleet fleet(world_, params_, states);
+    fleet.restore(past.logs);
+    require(fleet.start() != Status::ok, "servers mixed their states");
+  }
+
+  void start_from_wrong_log(const Snapshot& past) {
+    std::vector<Buffer> logs = past.logs;
+    Buffer& log = prng_.pick(logs);
+    const StoredPostsHeader due = last_of(plan_, log);
+    if (due.position.epoch == 0) return;
+    switch (prng_.below(4)) {
+      case 0:
+        prng_.pick(log) ^= 1U << prng_.below(8);
+        break;
+      case 1:
+        log.resize(prng_.one_in(2) ? prng_.below(log.size())
+                                   : log.size() - std::min(log.size(), posts_bytes(plan_)));
+        break;
+      case 2:  // The first entry, or as much of a checkpoint that holds something.
+        if (load<StoredPostsHeader>(log.data()).position.epoch == 0) return;
+        log.erase(log.begin(),
+                  log.begin() + static_cast<ptrdiff_t>(std::min(log.size(), posts_bytes(plan_))));
+        break;
+      default: {  // Of any client, epoch and fork.
+        log = prng_.pick(prng_.pick(snapshots_).logs);
+        const StoredPostsHeader last = last_of(plan_, log);
+        if (last.client == due.client && last.position.epoch == due.position.epoch &&
+            last.position.incarnation == due.position.incarnation) {
+          return;
+        }
+      }
+    }
+    Fleet fleet(world_, params_, past.states);
+    fleet.restore(logs);
+    require(fleet.start() != Status::ok, "a fleet started from a wrong log");
+    score_.spoilt_logs++;
   }
 
   // Records all frames, and may spoil one of about the next `rounds`.
@@ -140,6 +202,7 @@ class Campaign {
     Connections& connections = running.connections;
     clients_.connect_and_upload(fleet, running.past.history, connections);
     EpochModel model(plan_, running.past.history, connections.present, connections.included);
+    BoardModel board(world_, params_, running.past.posts, model.after.epoch, connections.included);
 
     fleet.states.assign(params_.servers, {});
     fleet.parcels.assign(params_.servers, {});
@@ -151,11 +214,12 @@ class Campaign {
     require(!victim_ || fleet.node(*victim_).stage() != Stage::release,
             "a server finished an epoch although a frame to it was spoilt");
 
-    check_mailboxes(connections, model);
-    check_parcels(running, model);
+    check_mailboxes(connections, model, board);
+    if (!is_paced(params_)) check_parcels(running, model);
     clients_.learn(model.after);
     running.past.history = model.after;
     running.past.states = fleet.states;
+    running.past.logs = fleet.logs;
     if (std::count(fleet.states.begin(), fleet.states.end(), Buffer{}) == 0) {
       snapshots_.push_back(running.past);
     }
@@ -170,6 +234,9 @@ class Campaign {
     score_.token_messages += model.token_messages;
     score_.id_messages += model.id_messages;
     require(fleet.step() == Status::ok, "the next epoch did not open");
+    for (uint32_t id = 0; id < params_.clients; id++) {
+      if (prng_.one_in(4)) fleet.logs[id] = fleet.home_of(id).seal(Sealable::cells, {}, id);
+    }
     for (auto& [id, stored] : running.past.stored) {
       if (prng_.one_in(4)) fold(fleet.home_of(id), stored, model.after.enrolled.at(id));
     }
@@ -187,18 +254,29 @@ class Campaign {
             "a link between servers was made again");
     require(node.stage() == Stage::storing || node.seal(Sealable::state).empty(),
             "a state was sealed in the middle of an epoch");
+    require(node.stage() == Stage::storing || node.seal(Sealable::posts).empty(),
+            "posts were logged in the middle of an epoch");
+    require(node.stage() == Stage::release || node.seal(Sealable::cells, {}, node.index).empty(),
+            "a checkpoint was taken before all servers had stored its epoch");
+    uint32_t client = node.index;
+    size_t written = 0;
+    require(enclave.seal(Sealable::restored_cells, client, {}, {}, written) != Status::ok,
+            "a running enclave's cells were replaced");
     const uint32_t client_link = params_.servers + prng_.below(node.next_link);
     require(node.stage() == Stage::release || node.drain(client_link).empty(),
             "a mailbox was released early");
     enclave.help();
   }
 
-  void check_mailboxes(Connections& connections, EpochModel& model) {
+  void check_mailboxes(Connections& connections, EpochModel& model, const BoardModel& board) {
     for (auto& [id, session] : connections.sessions) {
       const std::vector<Mailbox> mailboxes = session.collect();
       require(mailboxes.size() == (session.node->stage() == Stage::release ? 1 : 0),
               "a client did not get exactly one mailbox for each completed epoch");
-      for (const Mailbox& mailbox : mailboxes) model.check(mailbox);
+      for (const Mailbox& mailbox : mailboxes) {
+        model.check(mailbox);
+        if (has_board(params_)) score_.posts += board.check(connections.readers.at(id), mailbox);
+      }
       score_.mailboxes += mailboxes.size();
     }
   }

@@ -14,6 +14,8 @@ struct Score {
   size_t token_messages = 0;
   size_t id_messages = 0;
   size_t folds = 0;
+  size_t posts = 0;
+  size_t spoilt_logs = 0;
 };
 
 // Throws a Violation at the first broken invariant.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "board_model.hpp"
 #include "model.hpp"
 
 namespace teems::hostile {
@@ -29,9 +30,13 @@ TEST(HostileFleet, KeepsTheInvariantsForEverySeed) {
   std::cout << seeds << " seeds: " << score.epochs << " epochs, " << score.sabotaged
             << " spoilt frames, " << score.forks << " restarts, " << score.mailboxes
             << " mailboxes, " << score.token_messages << " token and " << score.id_messages
-            << " ID messages, " << score.folds << " folds\n";
+            << " ID messages, " << score.folds << " folds, " << score.posts << " posts, "
+            << score.spoilt_logs << " spoilt logs\n";
   if (seeds < 100) return;
-  EXPECT_GT(std::min({score.sabotaged, score.forks, score.token_messages, score.folds}), seeds);
+  EXPECT_GT(
+      std::min({score.sabotaged, score.forks, score.token_messages, score.folds, score.posts}),
+      seeds);
+  EXPECT_GT(score.spoilt_logs, seeds / 5);
 }
 
 std::set<std::string> violations_under(const Rules& rules) {
@@ -94,6 +99,46 @@ TEST(TheChecker, CatchesMailThatIsAlteredLostRepeatedOrMisdelivered) {
   for (const Mailbox& mailbox : wrong) EXPECT_THROW(model.check(mailbox), Violation);
 }
 
+TEST(TheChecker, CatchesPostsThatAreAlteredLostRepeatedOrReordered) {
+  World world(1);
+  const Params params{.clients = 1,
+                      .servers = 1,
+                      .msg_size = 64,
+                      .post_out = 2,
+                      .post_in = 2,
+                      .post_keep = 2,
+                      .follows = 1};
+  Fleet fleet(world, params);
+  ASSERT_EQ(fleet.start(), Status::ok);
+  Session session(fleet.node(0), fleet.keys);
+  store(session.table.data(), FollowEntry{0, 0, {writing_half(*world.suite, {1}), {2}}});
+  ASSERT_EQ(session.enrol(0), Answer::accepted);
+  const LabelKey key{{1}, reading_half(*world.suite, {2})};
+  const Buffer bundle =
+      Bundle(session.node->plan).post(0, {1, 0, key, {5, 0}}).post(1, {2, 0, key, {6, 0}}).plain;
+  session.send(session.seal_bundle(bundle, 1));
+  ASSERT_EQ(fleet.run_to(Stage::release), Status::ok);
+  const Mailbox genuine = session.collect().at(0);
+  KeptPosts kept;
+  const std::map<uint32_t, Buffer> bundles{{0, bundle}};
+  const BoardModel model(world, params, kept, 1, bundles);
+  const auto check = [&](const Mailbox& mailbox) {
+    Reader reader{{read_follow(*world.suite, params, session.table.data())}, 1};
+    return model.check(reader, mailbox);
+  };
+  EXPECT_EQ(check(genuine), 2);
+
+  std::vector<Mailbox> wrong(4, genuine);
+  const BoardLayout layout = board_of(params);
+  const auto post = [&](size_t i, size_t slot) { return &wrong[i].plain[layout.delivered(slot)]; };
+  const size_t size = layout.delivered(1) - layout.delivered(0);
+  post(0, 0)[size - 1] ^= 1U;
+  std::fill_n(post(1, 1), size, 0);
+  std::copy_n(post(2, 0), size, post(2, 1));
+  std::swap_ranges(post(3, 0), post(3, 1), post(3, 1));
+  for (const Mailbox& mailbox : wrong) EXPECT_THROW(check(mailbox), Violation);
+}
+
 }  // namespace
 }  // namespace teems::hostile
 
@@ -127,6 +172,9 @@ void run_epoch_in(Bytes room, Fleet& fleet, std::vector<Session>& sessions,
       require(enclave.work() == Status::ok, "an honest epoch failed");
       uint32_t cursor = 0;
       if (enclave.seal(Sealable::state, cursor, {}, room, size) == Status::ok) {
+        require(enclave.seal(Sealable::posts, cursor, {}, room, size) == Status::ok && size > 0,
+                "no posts were logged");
+        cursor = 0;
         enclave.seal(Sealable::parcels, cursor, {}, room, size);
         require(enclave.seal(Sealable::fold, cursor, room.first(session.node->plan.parcel_bytes),
                              room, size) == Status::ok,
@@ -147,7 +195,15 @@ TEST(AnEpoch, AllocatesNothing) {
   for (const Engine& engine : engines()) {
     World world(1, {.record_nonces = false});
     const size_t at_start = allocations;
-    Fleet fleet(world, {.clients = 300, .servers = 3, .engine = engine.number, .backlog = 2});
+    Fleet fleet(world, {.clients = 300,
+                        .servers = 3,
+                        .engine = engine.number,
+                        .backlog = 2,
+                        .post_out = 1,
+                        .post_in = 2,
+                        .post_keep = 2,
+                        .follows = 2,
+                        .filter_depth = 2});
     ASSERT_EQ(fleet.start(), Status::ok);
     ASSERT_GT(allocations, at_start) << "allocations are not being counted";
     std::vector<Session> sessions = enrol_everyone(fleet);

@@ -20,7 +20,7 @@ void HostileClients::learn(const History& history) {
 void HostileClients::connect(Fleet& fleet, const History& history, Connections& connections,
                              uint32_t id) {
   Node& home = fleet.home_of(id);
-  auto& [sessions, present, included] = connections;
+  auto& [sessions, present, included, readers] = connections;
   if (sessions.contains(id) && prng_.one_in(8)) {
     home.enclave.reset_link(sessions.at(id).link, false);
     sessions.erase(id);
@@ -36,7 +36,7 @@ void HostileClients::connect(Fleet& fleet, const History& history, Connections& 
   }
   if (sessions.contains(id) || prng_.one_in(6)) return;
 
-  Session session(home, fleet.keys);
+  Session session = open_session(fleet, history, connections, id);
   const bool known = history.enrolled.contains(id);
   require(
       (known ? session.attach(id, history.enrolled.at(id)) : session.enrol(id)) == Answer::accepted,
@@ -47,6 +47,19 @@ void HostileClients::connect(Fleet& fleet, const History& history, Connections& 
   sessions.emplace(id, session);
 }
 
+Session HostileClients::open_session(Fleet& fleet, const History& history, Connections& connections,
+                                     uint32_t id) {
+  Session session(fleet.home_of(id), fleet.keys);
+  session.table.clear();
+  Reader& reader = connections.readers[id] = {};
+  for (size_t place = 0; place < params_.follows; place++) {
+    const Buffer entry = any_follow(history, prng_.below(3));
+    append(session.table, entry);
+    reader.follows.push_back(read_follow(suite_, params_, entry.data()));
+  }
+  return session;
+}
+
 void HostileClients::upload(Fleet& fleet, const History& history, Connections& connections,
                             uint32_t id) {
   Session& session = connections.sessions.at(id);
@@ -54,7 +67,7 @@ void HostileClients::upload(Fleet& fleet, const History& history, Connections& c
   const Buffer plain = compose(history, connections, id);
   Buffer frame = session.seal_bundle(plain, epoch);
   const auto reconnect = [&] {
-    Session newer(*session.node, fleet.keys);
+    Session newer = open_session(fleet, history, connections, id);
     require(newer.attach(id, session.credentials[0]) == Answer::accepted, "a second link failed");
     return std::exchange(session, newer);
   };
@@ -83,6 +96,7 @@ void HostileClients::upload(Fleet& fleet, const History& history, Connections& c
     default:
       require(session.send(frame) == Status::ok, "a bundle's contents caused an error");
       connections.included[id] = plain;
+      connections.readers.at(id).sent_in = epoch;
       if (prng_.one_in(4)) session.send(frame);
   }
   frames_.push_back(frame);
@@ -118,7 +132,43 @@ Buffer HostileClients::compose(const History& history, const Connections& connec
     const uint64_t length = prng_.one_in(16) ? body.size() + 1 : prng_.below(body.size() + 1);
     bundle.write(i, to.id, to.tag | stray_bits, body, length);
   }
+  if (has_board(params_)) add_posts(history, bundle);
   return bundle.plain;
+}
+
+void HostileClients::add_posts(const History& history, Bundle& bundle) {
+  const BoardLayout layout = board_of(params_);
+  const Buffer change = any_follow(history, prng_.one_in(4) ? prng_.below(params_.follows + 2) : 0);
+  std::copy(change.begin(), change.end(), &bundle.plain[layout.change()]);
+  Buffer body(layout.body_bytes());
+  for (size_t slot = 0; slot < params_.post_out; slot++) {
+    prng_.fill(body);
+    const uint64_t cell = prng_.below(params_.post_keep + 2) + (prng_.one_in(16) ? 65536 : 0);
+    const uint64_t length = prng_.one_in(16) ? body.size() + 1 : prng_.below(body.size() + 1);
+    const uint64_t lifetime = prng_.below(4) | (prng_.next() << 32U);
+    bundle.post(slot,
+                {cell | (length << 32U), lifetime, any_key(true), {prng_.below(3), prng_.next()}},
+                body);
+  }
+}
+
+// Of one of two topics, and now and then the key that gives the other right.
+LabelKey HostileClients::any_key(bool for_posting) {
+  const crypto::Block writing{static_cast<uint8_t>(1 + prng_.below(2))};
+  const crypto::Block reading{writing[0], 1};
+  if (for_posting != prng_.one_in(8)) return {writing, reading_half(suite_, reading)};
+  return {writing_half(suite_, writing), reading};
+}
+
+Buffer HostileClients::any_follow(const History& history, uint64_t place) {
+  const uint64_t first_epoch = prng_.one_in(2) ? 1 : 1 + prng_.below(history.epoch + 2);
+  const uint64_t cursor = (first_epoch << board_of(params_).draw_bits()) - 1;
+  const uint64_t all = uint64_t{0xFFFFFFFF} << 32U;
+  Buffer entry;
+  append(entry, bytes_of(FollowEntry{place, cursor, any_key(false)}));
+  if (params_.filter_depth > 0)
+    append(entry, bytes_of(Ranges{all | prng_.below(2), all, all, all}));
+  return entry;
 }
 
 Address HostileClients::any_address(const Connections& connections) {

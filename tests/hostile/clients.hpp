@@ -1,6 +1,7 @@
 // Clients who share every address, token and frame that any of them saw, in any fork.
 #pragma once
 
+#include "board_model.hpp"
 #include "model.hpp"
 
 namespace teems::hostile {
@@ -10,12 +11,13 @@ struct Connections {
   std::map<uint32_t, Session> sessions;  // Those that are owed a mailbox.
   std::map<uint32_t, Credential> present;
   std::map<uint32_t, Buffer> included;
+  std::map<uint32_t, Reader> readers;
 };
 
 class HostileClients {
  public:
   HostileClients(World& world, const Plan& plan)
-      : prng_(world.prng), plan_(plan), params_(plan.params) {}
+      : suite_(*world.suite), prng_(world.prng), plan_(plan), params_(plan.params) {}
 
   // Connects the clients and uploads their bundles, well or badly.
   void connect_and_upload(Fleet& fleet, const History& history, Connections& connections);
@@ -25,9 +27,14 @@ class HostileClients {
   void connect(Fleet& fleet, const History& history, Connections& connections, uint32_t id);
   void upload(Fleet& fleet, const History& history, Connections& connections, uint32_t id);
   Buffer compose(const History& history, const Connections& connections, uint32_t id);
+  void add_posts(const History& history, Bundle& bundle);
+  LabelKey any_key(bool for_posting);
+  Buffer any_follow(const History& history, uint64_t place);
+  Session open_session(Fleet& fleet, const History& history, Connections& connections, uint32_t id);
   Address any_address(const Connections& connections);
   std::pair<Token, Address> any_token(const Connections& connections, uint32_t id);
 
+  crypto::Suite& suite_;
   Prng& prng_;
   const Plan& plan_;
   const Params& params_;

@@ -1,6 +1,5 @@
 #include "fleet.hpp"
 
-#include "enclave/mail_layout.hpp"
 #include "platform/cpu.hpp"
 
 namespace teems::hostile {
@@ -88,25 +87,39 @@ Status Node::feed(uint32_t link, Buffer& bytes) {
   return status;
 }
 
-Buffer Node::seal(Sealable what, ConstBytes in) {
-  uint32_t cursor = 0;
+Buffer Node::seal(Sealable what, ConstBytes in, uint32_t cursor) {
   size_t calls = 0;
-  const size_t room = std::max({plan.state_bytes, plan.folded_bytes, 2 * plan.parcel_bytes});
+  const size_t room = std::max({plan.state_bytes, plan.folded_bytes, 2 * plan.parcel_bytes,
+                                2 * posts_bytes(plan), cells_bytes(plan)});
   return gather(room, [&](Bytes out, size_t& written) {
-    return (what == Sealable::parcels || calls++ == 0) &&
+    return (what == Sealable::parcels || what == Sealable::posts || calls++ == 0) &&
            enclave.seal(what, cursor, in, out, written) == Status::ok && written > 0;
   });
 }
 
 Fleet::Fleet(World& world, const Params& params, const std::vector<Buffer>& states,
              HelperCalls* helper_calls)
-    : states(states), parcels(params.servers), in_flight_(size_t{params.servers} * params.servers) {
+    : states(states),
+      parcels(params.servers),
+      logs(params.clients),
+      in_flight_(size_t{params.servers} * params.servers) {
   this->states.resize(params.servers);
   for (uint32_t index = 0; index < params.servers; index++) {
     nodes.push_back(
         std::make_unique<Node>(world, params, index, this->states[index], helper_calls));
     append(keys, nodes.back()->public_key());
   }
+}
+
+Status Fleet::restore(const std::vector<Buffer>& stored) {
+  Status status = Status::ok;
+  for (uint32_t id = 0; id < stored.size() && has_board(node(0).plan.params); id++) {
+    logs[id] = stored[id];
+    size_t written = 0;
+    keep_first(status,
+               home_of(id).enclave.seal(Sealable::restored_cells, id, stored[id], {}, written));
+  }
+  return status;
 }
 
 Status Fleet::link() {
@@ -145,6 +158,11 @@ Status Fleet::step(std::optional<Stage> hold) {
     if (each->stage() == Stage::storing) {
       states[each->index] = each->seal(Sealable::state);
       parcels[each->index] = each->seal(Sealable::parcels);
+      const Buffer entries = each->seal(Sealable::posts);
+      for (size_t at = 0; at < entries.size(); at += posts_bytes(each->plan)) {
+        append(logs.at(load<StoredPostsHeader>(&entries[at]).client),
+               {&entries[at], posts_bytes(each->plan)});
+      }
     }
   }
   for (uint32_t sender = 0; sender < nodes.size(); sender++) {
@@ -161,7 +179,10 @@ Status Fleet::run_to(Stage stage) {
   return status;
 }
 
-Session::Session(Node& node, ConstBytes keys) : node(&node), link(node.next_link++) {
+Session::Session(Node& node, ConstBytes keys)
+    : node(&node),
+      link(node.next_link++),
+      table(node.plan.params.follows * node.plan.follow_bytes) {
   crypto::Suite& suite = *node.world.suite;
   crypto::Initiator initiator{};
   const auto first = start_handshake(initiator, node, keys);
@@ -179,10 +200,8 @@ Session::Session(Node& node, ConstBytes keys) : node(&node), link(node.next_link
 std::optional<Answer> Session::ask(const Request& request) {
   if (!shaken) return std::nullopt;
   crypto::Suite& suite = *node->world.suite;
-  Buffer frames(sizeof request + Channel::kOverhead);
-  channel.seal_control(suite, bytes_of(request), frames.data());
-  send(frames);
-  frames = node->drain(link);
+  send(seal_control(bytes_of(request)));
+  const Buffer frames = node->drain(link);
   if (frames.empty()) return std::nullopt;
   Buffer plain;
   for (size_t at = 0; at < frames.size();) {
@@ -197,7 +216,16 @@ std::optional<Answer> Session::ask(const Request& request) {
   for (size_t at = sizeof reply; at < plain.size(); at += sizeof(Credential)) {
     credentials.push_back(load<Credential>(&plain[at]));
   }
+  if (reply.answer == Answer::accepted && !table.empty()) {
+    for (size_t i = 0; i < reply.count; i++) send(seal_control(table));
+  }
   return reply.answer;
+}
+
+Buffer Session::seal_control(ConstBytes plain) {
+  Buffer frame(plain.size() + Channel::kOverhead);
+  channel.seal_control(*node->world.suite, plain, frame.data());
+  return frame;
 }
 
 std::optional<Answer> Session::enrol(uint32_t id, uint32_t count) {
@@ -276,6 +304,13 @@ Bundle& Bundle::write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes b
   uint8_t* message = &plain[MailLayout(plan_->params).sent(slot)];
   store(message, message_header({receiver, tag}, length));
   std::copy(body.begin(), body.end(), message + sizeof(MessageHeader));
+  return *this;
+}
+
+Bundle& Bundle::post(size_t slot, const PostHeader& header, ConstBytes body) {
+  uint8_t* start = &plain[board_of(plan_->params).posted(slot)];
+  store(start, header);
+  std::copy(body.begin(), body.end(), start + sizeof header);
   return *this;
 }
 

@@ -5,8 +5,10 @@
 #include <functional>
 #include <optional>
 
+#include "enclave/board_layout.hpp"
 #include "enclave/channel.hpp"
 #include "enclave/enclave.hpp"
+#include "enclave/mail_layout.hpp"
 #include "world.hpp"
 
 namespace teems::hostile {
@@ -27,6 +29,20 @@ inline size_t most_steps(const Plan& plan) {
   return std::count_if(actions.begin(), actions.end(), is_round) + outline.steps().size() + 6;
 }
 
+inline BoardLayout board_of(const Params& params) {
+  FieldBytes start = kFirstFields;
+  start += channels().front().fields(params);
+  return BoardLayout(params, start);
+}
+
+// Of an entry of the board's log, and of a checkpoint.
+inline size_t posts_bytes(const Plan& plan) {
+  return BoardLayout(plan.params).stored_bytes(plan.params.post_out);
+}
+inline size_t cells_bytes(const Plan& plan) {
+  return BoardLayout(plan.params).stored_bytes(plan.params.post_keep);
+}
+
 // One running copy of one server.
 class Node {
  public:
@@ -41,7 +57,7 @@ class Node {
   // Takes from `bytes` what the enclave consumes.
   Status feed(uint32_t link, Buffer& bytes);
   // Empty if the enclave refuses.
-  Buffer seal(Sealable what, ConstBytes in = {});
+  Buffer seal(Sealable what, ConstBytes in = {}, uint32_t cursor = 0);
 
   World& world;
   const Plan plan;
@@ -67,6 +83,7 @@ class Fleet {
   Node& home_of(size_t client) { return node(client % nodes.size()); }
 
   // Each of these returns the first status that is not ok.
+  Status restore(const std::vector<Buffer>& stored);
   Status link();
   Status start();
   Status carry(uint32_t sender, uint32_t receiver);
@@ -78,6 +95,7 @@ class Fleet {
   Buffer keys;
   std::vector<Buffer> states;   // Of the last epoch that was stored, as is the next.
   std::vector<Buffer> parcels;  // For each server.
+  std::vector<Buffer> logs;     // For each client: what the board needs beside `states`.
   std::function<void(uint32_t sender, uint32_t receiver, Buffer& frames)> tamper;
 
  private:
@@ -96,13 +114,14 @@ class Session {
   // Shakes hands, and leaves `shaken` false if that fails.
   Session(Node& node, ConstBytes keys);
 
-  // Empty if the server does not answer.
+  // Empty if the server does not answer. On a board, each accepted client then sends `table`.
   std::optional<Answer> ask(const Request& request);
   std::optional<Answer> enrol(uint32_t id, uint32_t count = 1);
   std::optional<Answer> attach(uint32_t id, const Credential& credential);
 
   // A frame that holds one bundle.
   Buffer seal_bundle(ConstBytes plain, uint64_t epoch, uint32_t offset = 0);
+  Buffer seal_control(ConstBytes plain);
   Status send(Buffer frames) { return node->feed(link, frames); }
   // Leaves out those that fail to open.
   std::vector<Mailbox> open_mailboxes(ConstBytes frames);
@@ -114,6 +133,7 @@ class Session {
   Channel channel{};
   Reply reply{};
   std::vector<Credential> credentials;
+  Buffer table;
 
  private:
   [[nodiscard]] SessionKey key_of(const Credential& credential) const;
@@ -154,6 +174,7 @@ class Bundle {
   Bundle& spend(size_t slot, const Token& token);
   // Token slots come first. The body may be longer than `length` says.
   Bundle& write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes body, uint64_t length);
+  Bundle& post(size_t slot, const PostHeader& header, ConstBytes body = {});
 
   Buffer plain;
 

@@ -16,6 +16,16 @@ def control() -> str:
     return _in_own_process("control")
 
 
+def check_board() -> str:
+    """Plays random campaigns on the board."""
+    return _in_own_process("check-board")
+
+
+def control_board() -> str:
+    """Gives the board's clients one bad habit at a time."""
+    return _in_own_process("control-board")
+
+
 def _in_own_process(part: str) -> str:
     # A world patches modules that the other checks use at the same time.
     command = [sys.executable, "-P", "-m", __name__, part]

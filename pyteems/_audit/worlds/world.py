@@ -151,6 +151,11 @@ def compare(scenario: Scenario, seed: int = 0) -> None:
     for secret in (0, 1):
         with played(scenario, seed, secret) as world:
             views.append(world.view())
+    demand_equal(views)
+
+
+def demand_equal(views: Sequence[dict[str, Sequence[object]]]) -> None:
+    """Raises with the first thing in which the two differ."""
     for source in views[0] | views[1]:
         for one, other in itertools.zip_longest(*(view.get(source, ()) for view in views)):
             if one != other:
