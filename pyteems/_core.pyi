@@ -189,7 +189,7 @@ def time_bare_sockets(
 
 @final
 class DeliveryCounts:
-    """Summed over all the swarms of a fleet, sent = delivered + dropped + missing."""
+    """For mail, over all the swarms of a fleet, sent = delivered + dropped + missing."""
 
     sent: int
     delivered: int
@@ -247,10 +247,14 @@ class Swarm:
     def begin_epoch(self, seconds: float = 0) -> None:
         """It takes the messages that were written up to this time, which starts at 0."""
     def finished(self, link: int) -> bool: ...
-    def tally(self) -> DeliveryCounts:
+    def check_release(self, release: bytes) -> None:
+        """After the mailboxes. Does nothing unless a tally's window has just ended."""
+    def counts(self) -> DeliveryCounts:
         """Since the present epoch began."""
     def queued(self) -> int:
         """The messages that wait at its own clients."""
+    def waiting(self) -> int:
+        """The posts that its own clients are still due, or their reports in the open window."""
 
 TRAFFIC: tuple[str, ...]
 

@@ -112,6 +112,7 @@ void bind_swarm(py::module_& module) {
       .def("is_online_next", &Swarm::is_online_next)
       .def("reconnect", [](Swarm& all, uint32_t link) { all.group(link).reconnect(); })
       .def("queued", &Swarm::queued, py::call_guard<py::gil_scoped_release>())
+      .def("waiting", &Swarm::waiting, py::call_guard<py::gil_scoped_release>())
       .def("export_tags",
            [](Swarm& all, uint32_t home) { return to_python(all.export_tags(home)); })
       .def("import_tags", [](Swarm& all, uint32_t home,
@@ -124,7 +125,9 @@ void bind_swarm(py::module_& module) {
            })
       .def("begin_epoch", &Swarm::begin_epoch, py::arg("seconds") = 0.0,
            py::call_guard<py::gil_scoped_release>())
-      .def("tally", &Swarm::tally);
+      .def("check_release",
+           [](Swarm& all, py::handle release) { all.check_release(View(release).bytes()); })
+      .def("counts", &Swarm::counts);
   bind_manual_clients(module);
 }
 

@@ -1,20 +1,9 @@
 #include "swarm/delivery_check.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace teems::swarm {
 namespace {
-
-// Buckets are 2.2% wide, and reach from a microsecond to 136 years.
-constexpr double kBucketsInAnOctave = 32;
-constexpr double kLowestOctave = -20;
-constexpr size_t kLastBucket = size_t{52} * 32;
-
-size_t bucket_of(double seconds) {
-  const double octaves = std::log2(std::max(seconds, std::exp2(kLowestOctave))) - kLowestOctave;
-  return std::min(kLastBucket, static_cast<size_t>(std::ceil(octaves * kBucketsInAnOctave)));
-}
 
 Port id_sender_of(const uint8_t* message) {
   return {load<uint32_t>(message) - 1, message[sizeof(MessageHeader)]};
@@ -27,32 +16,10 @@ DeliveryCheck::DeliveryCheck(const Script& script)
       params_(&script.plan.params),
       layout_(*params_),
       expected_(params_->msg_size),
-      blank_(params_->msg_size),
-      latency_counts_(kLastBucket + 1) {}
-
-void DeliveryCheck::reset() {
-  counts = {};
-  std::fill(latency_counts_.begin(), latency_counts_.end(), 0);
-}
-
-void DeliveryCheck::add_to(DeliveryCounts& sum) const {
-  sum.sent += counts.sent;
-  sum.delivered += counts.delivered;
-  sum.dropped += counts.dropped;
-  sum.missing += counts.missing;
-  sum.wrong += counts.wrong;
-  for (size_t bucket = 0; bucket <= kLastBucket; bucket++) {
-    if (latency_counts_[bucket] == 0) continue;
-    const double octaves = static_cast<double>(bucket) / kBucketsInAnOctave;
-    sum.latency[std::exp2(kLowestOctave + octaves)] += latency_counts_[bucket];
-  }
-}
+      blank_(params_->msg_size) {}
 
 void DeliveryCheck::deliver(const EpochTraffic& traffic, Port sender) {
-  const double seconds = arrived_seconds - script_->written_seconds(traffic, sender);
-  if (seconds != last_latency_seconds_) last_bucket_ = bucket_of(last_latency_seconds_ = seconds);
-  latency_counts_[last_bucket_]++;
-  counts.delivered++;
+  count_delivery(script_->written_seconds(traffic, sender));
 }
 
 bool DeliveryCheck::is_from(const EpochTraffic& traffic, Port sender, const uint8_t* message) {

@@ -1,23 +1,13 @@
 // Holds mailboxes and stored mail against the script, and counts what became of each message.
 #pragma once
 
-#include <map>
-
 #include "enclave/mail_layout.hpp"
+#include "swarm/checked_clients.hpp"
 #include "swarm/script.hpp"
 
 namespace teems::swarm {
 
-struct DeliveryCounts {
-  uint64_t sent = 0;
-  uint64_t delivered = 0;
-  uint64_t dropped = 0;  // Over a receiver's limit: its ID slots, or its backlog while it is away.
-  uint64_t missing = 0;
-  uint64_t wrong = 0;
-  std::map<double, uint64_t> latency;  // Of the delivered, by their bucket's upper edge in seconds.
-};
-
-class DeliveryCheck {
+class DeliveryCheck : public DeliveryCounter {
  public:
   explicit DeliveryCheck(const Script& script);
 
@@ -27,12 +17,6 @@ class DeliveryCheck {
                   const uint8_t* folded);
   // For a client that is away from a fleet that stores nothing.
   void drop_mail(const EpochTraffic& traffic, uint32_t client);
-
-  void add_to(DeliveryCounts& sum) const;
-  void reset();
-
-  DeliveryCounts counts;  // Without the latency.
-  double arrived_seconds = 0;
 
  private:
   using Epochs = std::span<const EpochTraffic* const>;
@@ -51,9 +35,6 @@ class DeliveryCheck {
   MailLayout layout_;
   std::vector<uint8_t> expected_;
   std::vector<uint8_t> blank_;
-  std::vector<uint64_t> latency_counts_;
-  double last_latency_seconds_ = 0;
-  size_t last_bucket_ = 0;
 };
 
 }  // namespace teems::swarm

@@ -20,12 +20,12 @@ size_t epochs_to_keep(const Params& params, const Workload& workload) {
 
 Script::Script(const Params& params, const Workload& workload)
     : plan(make_plan(params)),
+      traffic(params, workload.traffic, workload.seed),
       tags(params.clients),
-      traffic_(params, workload.traffic, workload.seed),
       presence_(params, workload),
       kept_epochs_(epochs_to_keep(params, workload)) {
   for (size_t phase = 0; phase < phases_seen(params, workload.epochs); phase++) {
-    pairings.push_back(traffic_.token_pairing(phase));
+    pairings.push_back(traffic.token_pairing(phase));
     slots_used_ = std::max(slots_used_, pairings.back().slots_used);
   }
   setup_epochs = pairings.size() * slots_used_;
@@ -50,12 +50,17 @@ void Script::advance(double seconds) {
     granting_slot = static_cast<uint32_t>((epoch - 1) % slots_used_);
     return;
   }
-  next.id_receivers = traffic_.id_receivers(epoch);
+  next.id_receivers = traffic.id_receivers(epoch);
   if (queues_ || presence_.varies()) fill_slots(next);
   if (!next_cells_.empty()) choose_cells(next);
   for (const uint32_t receiver : next.id_receivers) {
     if (receiver != kNobody) next.id_demand[receiver]++;
   }
+}
+
+std::optional<double> Script::take_message(uint32_t client) {
+  if (!is_online(client, epoch)) return std::nullopt;
+  return queues_ ? queues_->pop(client) : now().seconds;
 }
 
 // A message goes to whomever the pattern names for the slot that it leaves in.
@@ -64,10 +69,8 @@ void Script::fill_slots(EpochTraffic& next) {
   if (queues_) queues_->begin_epoch(next.seconds);
   next.written_seconds.reserve(params.clients * plan.out_slots);
   for (uint32_t client = 0; client < params.clients; client++) {
-    const bool online = is_online(client, epoch);
     const auto fill = [&](uint32_t receiver) {
-      std::optional<double> written;
-      if (online && receiver != kNobody) written = queues_ ? queues_->pop(client) : next.seconds;
+      const auto written = receiver == kNobody ? std::nullopt : take_message(client);
       next.written_seconds.push_back(written.value_or(EpochTraffic::kUnused));
       return written.has_value();
     };
@@ -101,7 +104,7 @@ const EpochTraffic* Script::traffic_of(uint64_t in_epoch) const {
 }
 
 size_t Script::write_body(const EpochTraffic& in, Port sender, Bytes body) const {
-  const size_t length = traffic_.write_body(in.epoch, sender, body);
+  const size_t length = traffic.write_body(in.epoch, sender, body);
   if (!in.cells.empty() && sender.slot < plan.params.token_out) {
     body[0] = in.cells[size_t{sender.client} * plan.params.token_out + sender.slot];
   }

@@ -31,6 +31,9 @@ class Script {
   // Moves on to the next epoch, which takes the messages that were written up to this time.
   void advance(double seconds);
 
+  // When the client's next message was written, if it is online and has one.
+  std::optional<double> take_message(uint32_t client);
+
   [[nodiscard]] bool in_setup() const { return epoch <= setup_epochs; }
   [[nodiscard]] bool is_online(uint32_t client, uint64_t in_epoch) const {
     return in_epoch <= setup_epochs || presence_.is_online(client, in_epoch - setup_epochs);
@@ -66,6 +69,7 @@ class Script {
   [[nodiscard]] size_t write_body(const EpochTraffic& in, Port sender, Bytes body) const;
 
   Plan plan;
+  Traffic traffic;
   std::vector<Pairing> pairings;  // One for each phase that the run will see.
   uint64_t setup_epochs = 0;
   std::vector<uint64_t> tags;
@@ -77,7 +81,6 @@ class Script {
   void fill_slots(EpochTraffic& next);
   void choose_cells(EpochTraffic& next);
 
-  Traffic traffic_;
   Presence presence_;
   std::optional<SendQueues> queues_;
   uint32_t slots_used_ = 0;

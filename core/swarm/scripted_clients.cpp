@@ -3,7 +3,7 @@
 namespace teems::swarm {
 
 ScriptedClients::ScriptedClients(Script& script, uint32_t home)
-    : check(script),
+    : check_(script),
       script_(&script),
       params_(&script.plan.params),
       layout_(*params_),
@@ -33,7 +33,14 @@ void ScriptedClients::write_message(Port sender, uint32_t receiver, uint8_t* mes
       script_->now(), sender,
       {message + sizeof(MessageHeader), params_->msg_size - sizeof(MessageHeader)});
   store(message, message_header({receiver, script_->tags[receiver]}, length));
-  check.counts.sent++;
+  check_.counts.sent++;
+}
+
+void ScriptedClients::begin_epoch() {
+  for (uint32_t client = home_; client < params_->clients && params_->backlog == 0;
+       client += params_->servers) {
+    if (!script_->is_online(client, script_->epoch)) check_.drop_mail(script_->now(), client);
+  }
 }
 
 void ScriptedClients::write_bundle(size_t offset, Bytes bundle) {
@@ -65,7 +72,7 @@ void ScriptedClients::check_notice(uint32_t client, const Notice& notice) {
   const bool granted = notice.granted.last_and_phase.raw() != 0;
   if (notice.included != 1 || notice.valid_tokens.raw() != valid_tokens ||
       granted != (holder_due(client).client != kNobody)) {
-    check.counts.wrong++;
+    check_.counts.wrong++;
   } else if (granted) {
     script_->tokens[script_->token_index({client, script_->granting_slot})] = notice.granted;
   }
@@ -74,18 +81,18 @@ void ScriptedClients::check_notice(uint32_t client, const Notice& notice) {
 void ScriptedClients::read_mailbox(size_t offset, ConstBytes mailbox) {
   const uint32_t client = id_of(offset);
   check_notice(client, load<Notice>(mailbox.data()));
-  check.check_mailbox(script_->now(), client, mailbox.data());
+  check_.check_mailbox(script_->now(), client, mailbox.data());
 }
 
 void ScriptedClients::read_parcel(size_t offset, const ParcelHeader& header, ConstBytes plain) {
   const uint32_t client = id_of(offset);
   const EpochTraffic* traffic = script_->traffic_of(header.last_epoch);
   if (header.folded()) {
-    check.check_fold(header.first_epoch, header.last_epoch, client, plain.data());
+    check_.check_fold(header.first_epoch, header.last_epoch, client, plain.data());
   } else if (traffic == nullptr) {
-    check.counts.wrong++;
+    check_.counts.wrong++;
   } else if (!script_->is_online(client, header.last_epoch)) {
-    check.check_mailbox(*traffic, client, plain.data());
+    check_.check_mailbox(*traffic, client, plain.data());
   }
 }
 

@@ -1,20 +1,19 @@
-// One home server's clients, who follow the script and check all their mail against it.
+// One home server's clients on the token and ID channels.
 #pragma once
 
-#include "swarm/client_group.hpp"
 #include "swarm/delivery_check.hpp"
 
 namespace teems::swarm {
 
-class ScriptedClients final : public ClientBehaviour {
+class ScriptedClients final : public CheckedClients {
  public:
   ScriptedClients(Script& script, uint32_t home);
 
+  DeliveryCounter& counter() override { return check_; }
+  void begin_epoch() override;
   void write_bundle(size_t offset, Bytes bundle) override;
   void read_mailbox(size_t offset, ConstBytes mailbox) override;
   void read_parcel(size_t offset, const ParcelHeader& header, ConstBytes plain) override;
-
-  DeliveryCheck check;
 
  private:
   [[nodiscard]] uint32_t id_of(size_t offset) const;
@@ -23,6 +22,7 @@ class ScriptedClients final : public ClientBehaviour {
   void write_message(Port sender, uint32_t receiver, uint8_t* message);
   void check_notice(uint32_t client, const Notice& notice);
 
+  DeliveryCheck check_;
   Script* script_;
   const Params* params_;
   MailLayout layout_;

@@ -1,5 +1,8 @@
 #include "swarm/swarm.hpp"
 
+#include "swarm/board_clients.hpp"
+#include "swarm/scripted_clients.hpp"
+
 namespace teems::swarm {
 namespace {
 
@@ -19,19 +22,31 @@ void unpack(const Params& params, uint32_t home, ConstBytes packed, Bytes table)
 Swarm::Swarm(const Params& params, ConstBytes server_keys,
              const std::map<uint32_t, crypto::Block>& invitations, const Workload& workload)
     : script_(params, workload) {
+  if (has_board(params)) board_.emplace(script_);
+  if (has_tally(params)) tally_.emplace(script_);
+  if ((board_ && tally_) || ((board_ || tally_) && !is_paced(params))) {
+    throw std::invalid_argument("a swarm uses only one of mail, the board and the tally");
+  }
   for (const auto& [link, invitation] : invitations) {
     if (link >= params.clients) throw std::invalid_argument("no client has that id");
     const uint32_t number = link % params.servers;
-    Home& home = homes_.try_emplace(number, script_, server_keys, number).first->second;
+    Home& home = homes_.try_emplace(number, script_.plan, server_keys, number).first->second;
+    if (!home.clients) home.clients = clients_of(home.server);
     const size_t first = link / params.servers;
     const size_t count =
         std::min<size_t>(workload.link_clients, clients_on(params, number) - first);
-    home.groups.try_emplace(link, home.server, first, count, invitation, home.scripted);
+    home.groups.try_emplace(link, home.server, first, count, invitation, *home.clients);
   }
 }
 
+std::unique_ptr<CheckedClients> Swarm::clients_of(HomeServer& home) {
+  if (board_) return std::make_unique<BoardClients>(*board_, home.number, *home.suite);
+  if (tally_) return std::make_unique<TallyClients>(*tally_, script_.plan, home.number);
+  return std::make_unique<ScriptedClients>(script_, home.number);
+}
+
 size_t Swarm::feed(uint32_t link, ConstBytes in, double arrived_seconds) {
-  home_of(link).scripted.check.arrived_seconds = arrived_seconds;
+  home_of(link).clients->counter().arrived_seconds = arrived_seconds;
   return group(link).feed(in);
 }
 
@@ -64,27 +79,31 @@ void Swarm::import_tokens(uint32_t home, ConstBytes tokens) {
 }
 
 void Swarm::begin_epoch(double seconds) {
-  const Params& params = script_.plan.params;
   script_.advance(seconds);
+  if (board_) board_->advance();
+  if (tally_) tally_->advance();
   for (auto& [number, home] : homes_) {
-    home.scripted.check.reset();
+    home.clients->counter().reset();
+    home.clients->begin_epoch();
     for (auto& [link, group] : home.groups) {
-      if (script_.is_online(link, script_.epoch)) {
-        group.begin_epoch();
-        if (group.epoch() == script_.epoch) continue;
+      if (!script_.is_online(link, script_.epoch)) continue;
+      group.begin_epoch();
+      if (group.epoch() != script_.epoch) {
         throw LinkFault("a swarm needs a fleet that has run no epoch without it");
-      }
-      for (uint32_t i = 0; i < group.clients() && params.backlog == 0; i++) {
-        home.scripted.check.drop_mail(script_.now(), link + i * params.servers);
       }
     }
     if (script_.epoch == 1) import_tags(number, export_tags(number));
   }
 }
 
-DeliveryCounts Swarm::tally() const {
+void Swarm::check_release(ConstBytes release) {
+  if (!tally_ || script_.epoch % tally_->params.tally_window != 0) return;
+  tally_->check(release, homes_.begin()->second.clients->counter());
+}
+
+DeliveryCounts Swarm::counts() const {
   DeliveryCounts sum;
-  for (const auto& [number, home] : homes_) home.scripted.check.add_to(sum);
+  for (const auto& [number, home] : homes_) home.clients->counter().add_to(sum);
   return sum;
 }
 
@@ -94,11 +113,20 @@ uint64_t Swarm::queued() const {
   return sum;
 }
 
+uint64_t Swarm::waiting() const {
+  uint64_t sum = 0;
+  for (const auto& [number, home] : homes_) sum += home.clients->waiting();
+  return sum;
+}
+
 size_t swarm_bytes(const Params& params, size_t homes, const Workload& workload) {
   const Plan plan = make_plan(params);
-  const size_t client_bytes = 2 * sizeof(crypto::Block) + sizeof(uint64_t);
+  const size_t client_bytes = 2 * sizeof(crypto::Block) + sizeof(uint64_t) +
+                              (has_board(params) ? BoardClients::client_bytes(params) : 0);
   const size_t links = divide_up(plan.max_clients, std::max(workload.link_clients, 1U));
   return script_bytes(params, workload) +
+         (has_board(params) ? BoardScript::bytes(params, workload) : 0) +
+         (has_tally(params) ? TallyScript::bytes(params) : 0) +
          homes * (plan.max_clients * client_bytes + links * 2 * sizeof(ClientGroup) +
                   HomeServer::plain_bytes(plan));
 }

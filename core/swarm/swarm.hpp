@@ -3,7 +3,8 @@
 
 #include <map>
 
-#include "swarm/scripted_clients.hpp"
+#include "swarm/board_script.hpp"
+#include "swarm/tally_clients.hpp"
 
 namespace teems::swarm {
 
@@ -28,21 +29,27 @@ class Swarm {
   void import_tokens(uint32_t home, ConstBytes tokens);
 
   void begin_epoch(double seconds = 0);
-  [[nodiscard]] DeliveryCounts tally() const;
+  // After the mailboxes. Does nothing unless a tally's window has just ended.
+  void check_release(ConstBytes release);
+  [[nodiscard]] DeliveryCounts counts() const;
   [[nodiscard]] uint64_t queued() const;
+  [[nodiscard]] uint64_t waiting() const;
 
  private:
   struct Home {
-    Home(Script& script, ConstBytes server_keys, uint32_t home)
-        : scripted(script, home), server(script.plan, server_keys, home) {}
-    ScriptedClients scripted;
+    Home(const Plan& plan, ConstBytes server_keys, uint32_t home)
+        : server(plan, server_keys, home) {}
     HomeServer server;
+    std::unique_ptr<CheckedClients> clients;
     std::map<uint32_t, ClientGroup> groups;
   };
 
+  std::unique_ptr<CheckedClients> clients_of(HomeServer& home);
   Home& home_of(uint32_t link) { return homes_.at(link % script_.plan.params.servers); }
 
   Script script_;
+  std::optional<BoardScript> board_;
+  std::optional<TallyScript> tally_;
   std::map<uint32_t, Home> homes_;
 };
 

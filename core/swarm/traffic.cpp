@@ -16,7 +16,8 @@ uint64_t scale(uint64_t random, uint64_t bound) {
 class Prng {
  public:
   explicit Prng(uint64_t seed) : state_(seed) {}
-  uint64_t below(uint64_t bound) { return scale(mix(state_ += kGolden), bound); }
+  uint64_t next() { return mix(state_ += kGolden); }
+  uint64_t below(uint64_t bound) { return scale(next(), bound); }
 
  private:
   uint64_t state_;
@@ -44,27 +45,63 @@ std::vector<uint32_t> Traffic::receivers(uint64_t stream, size_t slots) const {
   const size_t clients = params_.clients;
   std::vector<uint32_t> receivers(clients * slots, kNobody);
   Prng prng(mix(seed_ ^ mix(stream)));
-  const size_t target = scale(seed_, clients);
-  const size_t home = target % params_.servers;
   for (size_t i = 0; i < receivers.size() && pattern_ != Pattern::idle; i++) {
-    size_t receiver = target;
     if (pattern_ == Pattern::uniform) {
       // Fisher-Yates from the inside out, for each slot.
       const size_t swapped = prng.below(i / slots + 1) * slots + i % slots;
       receivers[i] = receivers[swapped];
       receivers[swapped] = static_cast<uint32_t>(i / slots);
-      continue;
+    } else {
+      receivers[i] = choose(prng.next());
     }
-    if (pattern_ == Pattern::one_server) {
-      receiver = prng.below(clients_on(params_, home)) * params_.servers + home;
-    } else if (pattern_ == Pattern::zipf) {
-      const uint64_t draw = prng.below(zipf_totals_.back());
-      receiver =
-          std::upper_bound(zipf_totals_.begin(), zipf_totals_.end(), draw) - zipf_totals_.begin();
-    }
-    receivers[i] = static_cast<uint32_t>(receiver);
   }
   return receivers;
+}
+
+uint32_t Traffic::choose(uint64_t random) const {
+  size_t chosen = scale(seed_, params_.clients);
+  if (pattern_ == Pattern::one_server) {
+    const size_t home = chosen % params_.servers;
+    chosen = scale(random, clients_on(params_, home)) * params_.servers + home;
+  } else if (pattern_ == Pattern::zipf) {
+    const uint64_t draw = scale(random, zipf_totals_.back());
+    chosen =
+        std::upper_bound(zipf_totals_.begin(), zipf_totals_.end(), draw) - zipf_totals_.begin();
+  }
+  return static_cast<uint32_t>(chosen);
+}
+
+uint64_t Traffic::topics() const {
+  return uint64_t{params_.clients} * (has_pairs() ? params_.follows : 1);
+}
+
+uint64_t Traffic::followed_topic(Port reader) const {
+  const uint64_t place = uint64_t{reader.client} * params_.follows + reader.slot;
+  if (has_pairs()) return place;
+  if (pattern_ == Pattern::hotspot && reader.slot > 0) return kNoTopic;
+  return choose(mix(seed_ + place * kGolden));
+}
+
+uint64_t Traffic::posted_topic(uint32_t writer, uint64_t number) const {
+  if (pattern_ == Pattern::uniform) {
+    const uint64_t place = number % params_.follows;
+    const uint64_t reader = (writer + scale(mix(seed_ + place), params_.clients)) % params_.clients;
+    return reader * params_.follows + place;
+  }
+  if (pattern_ == Pattern::one_server) {
+    return writer % params_.servers == choose(0) % params_.servers ? writer : kNoTopic;
+  }
+  return pattern_ == Pattern::idle ? kNoTopic : choose(mix(mix(~seed_ + number) + writer));
+}
+
+uint32_t Traffic::reported_key(uint32_t client, uint64_t epoch) const {
+  const uint64_t random = mix(mix(~seed_ + epoch) + client);
+  if (pattern_ == Pattern::hotspot || pattern_ == Pattern::zipf) return choose(random);
+  const bool is_silent =
+      pattern_ == Pattern::idle ||
+      (pattern_ == Pattern::one_server && client % params_.servers != choose(0) % params_.servers);
+  const uint32_t keys = params_.tally_keys != 0 ? params_.tally_keys : params_.tally_rows;
+  return is_silent ? kNobody : static_cast<uint32_t>(scale(random, keys));
 }
 
 std::vector<uint32_t> Traffic::id_receivers(uint64_t epoch) const {

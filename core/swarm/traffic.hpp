@@ -14,6 +14,7 @@ namespace teems::swarm {
 inline constexpr std::array<std::string_view, 5> kPatterns{"uniform", "idle", "hotspot",
                                                            "one-server", "zipf"};
 inline constexpr uint32_t kNobody = 0xFFFFFFFF;
+inline constexpr uint64_t kNoTopic = ~uint64_t{0};
 inline constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
 
 // SplitMix64's finaliser. The standard library's distributions differ between its makers.
@@ -46,6 +47,13 @@ class Traffic {
   // As much of the pattern as the receivers can grant.
   [[nodiscard]] Pairing token_pairing(uint64_t phase) const;
 
+  // On the board, where a reader's slot is a place in its table, and a writer numbers its posts.
+  [[nodiscard]] uint64_t topics() const;
+  [[nodiscard]] uint64_t followed_topic(Port reader) const;
+  [[nodiscard]] uint64_t posted_topic(uint32_t writer, uint64_t number) const;
+  // On the tally: a key's number, or nobody for no report.
+  [[nodiscard]] uint32_t reported_key(uint32_t client, uint64_t epoch) const;
+
   // Fills the front of `body` and returns how much. Its first byte is the sender's slot.
   [[nodiscard]] size_t write_body(uint64_t epoch, Port sender, Bytes body) const;
 
@@ -53,6 +61,9 @@ class Traffic {
   enum class Pattern { uniform, idle, hotspot, one_server, zipf };
 
   [[nodiscard]] std::vector<uint32_t> receivers(uint64_t stream, size_t slots) const;
+  // The pattern's choice among the clients, for all but `uniform`.
+  [[nodiscard]] uint32_t choose(uint64_t random) const;
+  [[nodiscard]] bool has_pairs() const { return pattern_ <= Pattern::idle; }
 
   Params params_;
   Pattern pattern_;

@@ -73,10 +73,12 @@ class Epochs:
     extra_clients: int = 0
     simd: str = ""
     sockets: str = "shared"
+    msg_size: int = 256
+    settings: tuple[tuple[str, int], ...] = ()  # The channel's own.
 
     def spec(self, log_rows: int, backend: str) -> RunSpec:
         return RunSpec.from_flat(
-            clients=int(2**log_rows * self.scale) + self.extra_clients,
+            clients=max(int(2**log_rows * self.scale), 1) + self.extra_clients,
             servers=self.servers,
             threads=self.threads,
             channel=self.channel,
@@ -84,6 +86,8 @@ class Epochs:
             sockets=self.sockets,
             epochs=1,
             backend=backend,
+            msg_size=self.msg_size,
+            **dict(self.settings),
         )
 
     def measure(self, log_rows: int, backend: str) -> Figures:

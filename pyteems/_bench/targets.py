@@ -82,10 +82,46 @@ def further_targets() -> list[Target]:
     own = replace(TOKEN, scale=1 / 16, sockets="per-client")
     return [
         *targets,
+        *_board(),
+        *_tally(),
         Target("sockets: cpu / bare epoll", _cpu(own), 1.5, Figure(BareSockets(own), "cpu")),
         Target("sockets: ECALLs / clients", Figure(own, "ecalls"), 0.02, Count(own.scale)),
         Target("ingest, 1024 restarts / none", Figure(aged, "aged"), 1.2, Figure(aged, "fresh")),
     ]
+
+
+def _on_board(clients: int, msg_size: int, **settings: int) -> Epochs:
+    given = (("post_out", 2), ("post_in", 2), *settings.items())
+    return Epochs("board", 2, scale=clients / 2**20, msg_size=msg_size, settings=given)
+
+
+def _tenfold(name: str, case: Epochs) -> Target:
+    tenth = replace(case, scale=case.scale / 10)
+    return Target(f"{name}: cpu / a tenth's", _cpu(case), 14, _cpu(tenth))
+
+
+def _board() -> list[Target]:
+    small = _on_board(256, 1024, post_keep=1024, follows=256)
+    large = _on_board(10_000, 1024, post_keep=64, follows=128)
+    filtered = _on_board(100_000, 256, post_keep=1, follows=1, filter_depth=64)
+
+    def memory(name: str, case: Epochs) -> Target:
+        cells = case.scale * dict(case.settings)["post_keep"] * case.msg_size / 256
+        return Target(f"{name}: memory / cells", Figure(case, "peak_rss_bytes"), 1.6, cells)
+
+    return [
+        Target("board, 256 × 1024: cpu", _cpu(small), 0.35),
+        Target("board, 10000 × 64: cpu", _cpu(large), 2.0),
+        Target("board, 100000 filters: cpu", _cpu(filtered), 1.0),
+        _tenfold("board, 10000 × 64", large),
+        memory("board, 256 × 1024", small),
+        memory("board, 10000 × 64", large),
+    ]
+
+
+def _tally() -> list[Target]:
+    case = Epochs("tally", 2, msg_size=64)
+    return [Target("tally: cpu", _cpu(case), 1.5), _tenfold("tally", case)]
 
 
 def _scatter(base: Epochs, *, cpu: float, epoch: float, rounds: int, sent: float) -> list[Target]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from pyteems._backend import BACKENDS
+from pyteems._fleet.channel_settings import CHANNEL_SETTINGS
 from pyteems._fleet.launcher import Launcher
 
 if TYPE_CHECKING:
@@ -26,6 +27,34 @@ def number(text: str | int) -> int:
 
 
 NUMBER = click.types.convert_type(number)
+
+
+def setting_option(
+    name: str, default: object, text: str, kind: Any = NUMBER
+) -> Callable[[Command], Command]:
+    """The flag for the setting of this name. A tuple for `kind` has the words that it takes."""
+    return click.option(
+        f"--{name.replace('_', '-')}",
+        type=click.Choice(kind, case_sensitive=False) if isinstance(kind, tuple) else kind,
+        default=default,
+        show_default=True,
+        metavar="NUMBER" if kind is float else None,
+        help=text,
+    )
+
+
+def channel_options(command: Command) -> Command:
+    """Adds the settings that only one channel has. Each is None unless it is given."""
+    for name, (channel, default, meaning) in reversed(CHANNEL_SETTINGS.items()):
+        kind = float if isinstance(default, float) else NUMBER
+        text = f"{meaning}  [default on the {channel}: {default:g}]"
+        command = setting_option(name, None, text, kind)(command)
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
 
 backend_option = click.option(
     "--backend",

@@ -11,7 +11,11 @@ from pyteems._cli._options import backend_option
 
 
 @click.command()
-@click.option("--full", is_flag=True, help="Add scaling, AVX2 and Waksman. Needs 12 GiB.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Add scaling, engines, board and tally. Needs 12 GiB.",
+)
 @click.option("--only", default="", help="Just the lines of --full whose names contain this.")
 @click.option(
     "--log-rows",

@@ -1,23 +1,17 @@
 """`teems exposure`."""
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 
 import click
 
-from pyteems._cli._options import NUMBER, Command
+from pyteems._cli._options import setting_option
 from pyteems._formats.text import plain_name
 from pyteems._traces.exposure import Exposure, measure
 from pyteems._traces.presence import HABITS, Habits
 from pyteems._traces.trace import load_trace
-
-
-def _setting(name: str, text: str) -> Callable[[Command], Command]:
-    flag, default = f"--{name.replace('_', '-')}", getattr(Habits, name)
-    return click.option(flag, type=NUMBER, default=default, show_default=True, help=text)
 
 
 @click.command()
@@ -29,11 +23,19 @@ def _setting(name: str, text: str) -> Callable[[Command], Command]:
     metavar="LIST",
     help="How users connect: only to send, in sessions, on a fixed schedule, or always.",
 )
-@_setting("epoch_ms", "The length of an epoch.")
-@_setting("window_epochs", "Epochs that the observer takes together as one round.")
-@_setting("session_epochs", "Epochs that a user stays online from each message.")
-@_setting("schedule_epochs", "A scheduled user is online for one epoch in so many.")
-@_setting("seed", "Fixes the schedules, and the targets in a large trace.")
+@setting_option("epoch_ms", Habits.epoch_ms, "The length of an epoch.")
+@setting_option(
+    "window_epochs", Habits.window_epochs, "Epochs that the observer takes together as one round."
+)
+@setting_option(
+    "session_epochs", Habits.session_epochs, "Epochs that a user stays online from each message."
+)
+@setting_option(
+    "schedule_epochs",
+    Habits.schedule_epochs,
+    "A scheduled user is online for one epoch in so many.",
+)
+@setting_option("seed", Habits.seed, "Fixes the schedules, and the targets in a large trace.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(file: Path, presence: str, as_json: bool, **settings: int) -> None:
     """Measure how often presence alone names a user's true contact.

@@ -20,7 +20,7 @@ from pyteems._fleet.records import Record, RunResult
 from pyteems._fleet.server_start import ServerStart, params_to_message
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec, host_bytes
 from pyteems._formats.histogram import format_histogram, parse_histogram
-from pyteems._formats.params import clients_on, plan_of
+from pyteems._formats.params import clients_on, has_board, is_paced, plan_of
 
 Progress = Callable[[str, int, int], None]  # What is going on, the steps done, and their total.
 
@@ -53,6 +53,7 @@ class _Experiment:
         )
         self._servers = [f"server-{server}" for server in range(self._params.servers)]
         self._swarms: list[str] = []
+        self._release = ""
         self._door_key = secrets.token_bytes(32)
 
     def run(self) -> RunResult:
@@ -80,11 +81,11 @@ class _Experiment:
             records += [Record(server, number, **each) for server, each in enumerate(measured)]
             totals.update(self._check(latency, last=number == epochs))
         seconds = clock.measured_seconds()
-        if self._params.backlog:
+        if self._params.backlog and not is_paced(self._params):
             self._fleet.tell(self._swarms, "fetch")
             for answer in self._fleet.gather(self._swarms, "fetched"):
-                totals.update(answer["tally"], stored=answer["tally"]["delivered"])
-        check_tally(totals, f"by the end; see {self._fleet.log_dir}")
+                totals.update(answer["counts"], stored=answer["counts"]["delivered"])
+        check_counts(totals, f"by the end; see {self._fleet.log_dir}", is_paced(self._params))
         self._progress("measuring", epochs, epochs)
         network = "real" if len(set(self._placement.sites)) > 1 else "loopback"
         return RunResult(
@@ -106,6 +107,7 @@ class _Experiment:
             client_bytes=totals["client_bytes"] / self._params.clients / epochs,
             queued=totals["queued"],
             stored=totals["stored"],
+            waiting=totals["waiting"],
         )
 
     def _start_servers(self) -> list[Message]:
@@ -127,6 +129,7 @@ class _Experiment:
                 self._placement.cpus[server],
                 start=start.to_message(),
                 links=len(link_ranges(self._params, server, self._spec.link_clients)),
+                needs_scratch=has_board(self._params) and self._params.backlog > 0,
             )
         listening = self._fleet.gather(self._servers, "listening")
         addresses = [server["address"] for server in listening]
@@ -188,28 +191,36 @@ class _Experiment:
         fleet.gather(servers, "released")
         fleet.gather(swarms, "received")
         fleet.tell(servers, "precompute")
-        return [answer["record"] for answer in fleet.gather(servers, "measured")]
+        answers = fleet.gather(servers, "measured")
+        self._release = answers[0]["release"]
+        return [answer["record"] for answer in answers]
 
     def _check(self, latency: Counter[float], last: bool = False) -> Counter[str]:
         """Has the clients read their mail, and then come and go. Adds to `latency`."""
         fleet = self._fleet
-        fleet.tell(self._swarms, "check", last=last)
-        tally: Counter[str] = Counter()
+        # Every swarm knows all the reports, so one checks the release.
+        fleet.tell(self._swarms[:1], "check", last=last, release=self._release)
+        if others := self._swarms[1:]:
+            fleet.tell(others, "check", last=last, release=None)
+        counts: Counter[str] = Counter()
         for answer in fleet.gather(self._swarms, "checked"):
-            tally.update(answer["tally"])
+            counts.update(answer["counts"])
             latency.update(parse_histogram(answer["latency"]))
-        may_wait = self._params.backlog > 0 and self._spec.online < 1
-        check_tally(tally, f"{fleet.activity}; see {fleet.log_dir}", may_wait)
-        return tally
+        may_wait = is_paced(self._params) or (self._params.backlog > 0 and self._spec.online < 1)
+        check_counts(counts, f"{fleet.activity}; see {fleet.log_dir}", may_wait)
+        return counts
 
 
-def check_tally(tally: Counter[str], context: str, may_wait: bool = False) -> None:
-    """Raises unless every message was delivered, or dropped over a receiver's limit."""
-    unaccounted = 0 if may_wait else abs(tally["sent"] - tally["delivered"] - tally["dropped"])
-    missing = max(tally["missing"], unaccounted)
-    if missing or tally["wrong"]:
+def check_counts(counts: Counter[str], context: str, may_wait: bool = False) -> None:
+    """Raises unless every message was delivered, or dropped over a receiver's limit.
+
+    With `may_wait`, only the clients' own check of each mailbox counts.
+    """
+    unaccounted = 0 if may_wait else abs(counts["sent"] - counts["delivered"] - counts["dropped"])
+    missing = max(counts["missing"], unaccounted)
+    if missing or counts["wrong"]:
         raise TeemsError(
-            f"of {tally['sent']} messages, {missing} went missing and {tally['wrong']} arrived"
+            f"of {counts['sent']} messages, {missing} went missing and {counts['wrong']} arrived"
             f" wrong {context}"
         )
 

@@ -14,6 +14,7 @@ from pyteems._fleet.role import Controller, log
 from pyteems._fleet.server_start import ServerStart, round_status
 from pyteems._formats.params import Params
 from pyteems._formats.schedule import STEPS, rounds_of, steps_of
+from pyteems._host.board_log import BoardLog
 from pyteems._host.database import Database
 from pyteems._host.frontend import files_needed, most_clients
 from pyteems._host.server import Server
@@ -71,6 +72,10 @@ async def run(controller: Controller, settings: Message) -> None:
             f" {files_needed(start.params.servers, settings['links'])}; raise that, or add servers"
         )
     database = _scratch_database(start.params) if start.params.backlog else None
+    board = None
+    if settings["needs_scratch"]:
+        board = BoardLog(Path(settings["scratch"], "board"), start.params, start.number)
+        board.resume()
     listener = start.listen()
     address = listener.getsockname()[:2]
     enclave = start.open_enclave()
@@ -90,10 +95,12 @@ async def run(controller: Controller, settings: Message) -> None:
             server.frontend.on_attached = database.send_waiting_mail
 
     server = await start.link(controller, enclave, listener, watch)
-    meter = _Meter(enclave, start.params)
+    meter, has_tally = _Meter(enclave, start.params), start.params.tally is not None
     while True:
-        record = await _cycle(controller, server, meter, database, start.number)
-        controller.tell("measured", record=record)
+        record = await _cycle(controller, server, meter, database, board, start.number)
+        controller.tell(
+            "measured", record=record, release=enclave.tally().hex() if has_tally else ""
+        )
 
 
 def _scratch_database(params: Params) -> Database:
@@ -105,7 +112,12 @@ def _scratch_database(params: Params) -> Database:
 
 
 async def _cycle(
-    controller: Controller, server: Server, meter: _Meter, database: Database | None, number: int
+    controller: Controller,
+    server: Server,
+    meter: _Meter,
+    database: Database | None,
+    board: BoardLog | None,
+    number: int,
 ) -> Message:
     enclave, sent_before = server.enclave, server.sent_to_peers_bytes
     meter.start()
@@ -120,6 +132,8 @@ async def _cycle(
     server.close_batch()
     await server.advance(meter.lap_work)
     meter.lap_work()
+    if board:
+        board.save_epoch(enclave)
     if database:
         if damage := database.save_epoch(enclave):
             raise TeemsError(damage[0])
@@ -132,6 +146,9 @@ async def _cycle(
     controller.tell("released")
 
     await controller.order()
+    if board:
+        board.checkpoint_some(enclave)
+        meter.lap("save")
     started = time.monotonic()
     await server.advance()
     precompute_seconds = time.monotonic() - started

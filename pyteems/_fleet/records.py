@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pyteems import _engines
+from pyteems._fleet.channel_settings import settings_in
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.histogram import format_histogram, parse_histogram, quantile
 from pyteems._formats.network import Network
@@ -59,11 +60,12 @@ class RunResult:
     client_bytes: float | None = None
     queued: int | None = None
     stored: int | None = None
+    waiting: int | None = None
 
     @property
     def rounds(self) -> int:
-        """The exchanges between servers from the close to the release."""
-        return len(self.records[0].path.keys() - {"release"})
+        """The exchanges between servers from the close to the release, in an epoch with most."""
+        return max(map(_rounds_in, self.records))
 
     def summary(self) -> dict[str, Any]:
         """What `teems run --json` prints. It starts with CSV_FIELDS."""
@@ -106,6 +108,8 @@ class RunResult:
             "client_bytes": self.client_bytes,
             "queued": self.queued,
             "stored": self.stored,
+            "waiting": self.waiting,
+            **settings_in(params),
             **{f"step_{step}": seconds for step, seconds in self.step_seconds().items()},
         }
 
@@ -131,19 +135,26 @@ class RunResult:
             for name, seconds in record.path.items():
                 key = (record.epoch_number, name)
                 slowest[key] = max(slowest[key], seconds)
-        return sum(slowest.values()) + self.spec.epochs * self._emulated_seconds()
+        epochs = defaultdict(list)
+        for record in self.records:
+            epochs[record.epoch_number].append(record)
+        return sum(slowest.values()) + sum(map(self._emulated_seconds, epochs.values()))
 
-    def _emulated_seconds(self) -> float:
+    def _emulated_seconds(self, epoch: list[Record]) -> float:
         network = self.spec.emulated or Network()
-        bits = 8 * max(record.bytes for record in self.records)
+        bits = 8 * max(record.bytes for record in epoch)
         sending = bits / (network.link_gbps * 1e9) if network.link_gbps else 0.0
-        return self.rounds * network.rtt_ms / 2000 + sending
+        return _rounds_in(epoch[0]) * network.rtt_ms / 2000 + sending
 
     def _peak_rss_bytes(self) -> int:
         peaks: dict[int, int] = defaultdict(int)
         for record in self.records:
             peaks[record.server] = max(peaks[record.server], record.peak_rss_bytes)
         return sum(peaks.values())
+
+
+def _rounds_in(record: Record) -> int:
+    return len(record.path.keys() - {"release"})
 
 
 def latency_figures(results: Iterable[RunResult]) -> dict[str, Any]:

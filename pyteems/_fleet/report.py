@@ -1,6 +1,8 @@
 """A result as text."""
 
+from pyteems._fleet.channel_settings import settings_in
 from pyteems._fleet.records import CSV_FIELDS, RunResult
+from pyteems._formats.params import is_paced
 from pyteems._formats.text import counted
 from pyteems._machine import format_bytes
 
@@ -23,8 +25,7 @@ def describe(result: RunResult) -> str:
         "Set-up": "channel {channel}, engine {engine}, traffic {traffic}".format_map(figures),
         "Backend": f"{result.backend}{protection}, {result.simd}, {result.crypto}",
         "Network": _network(result) + (", and cores were shared" if result.cores_shared else ""),
-        "Messages": f"{result.sent:,} sent, {result.delivered:,} delivered,"
-        f" {result.dropped:,} dropped over a receiver's limit, {result.wrong:,} wrong",
+        **_delivery_lines(result),
         **_load_lines(result),
         "Epoch": spread("epoch"),
         "Projected": f"{figures['projected_mean']:.3f} s with a core for each thread (a model)",
@@ -45,6 +46,30 @@ def describe(result: RunResult) -> str:
     return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
 
 
+def _delivery_lines(result: RunResult) -> dict[str, str]:
+    figures, channel = result.summary(), result.spec.channel
+    settings = ", ".join(
+        f"{name.removeprefix('tally_')} {value}"
+        for name, value in settings_in(result.spec.params).items()
+    )
+    if channel == "board":
+        return {
+            "Board": settings,
+            "Posts": "{sent:,} sent; to their followers {delivered:,} delivered, {waiting:,} still"
+            " waiting, {dropped:,} expired unread, {wrong:,} wrong".format_map(figures),
+        }
+    if channel == "tally":
+        return {
+            "Tally": settings,
+            "Reports": "{sent:,} sent, {delivered:,} under released keys, {dropped:,} under others,"
+            " {waiting:,} in the open window, {wrong:,} wrong".format_map(figures),
+        }
+    return {
+        "Messages": "{sent:,} sent, {delivered:,} delivered, {dropped:,} dropped over a receiver's"
+        " limit, {wrong:,} wrong".format_map(figures)
+    }
+
+
 def _load_lines(result: RunResult) -> dict[str, str]:
     spec, figures, lines = result.spec, result.summary(), {}
     if spec.load:
@@ -53,11 +78,13 @@ def _load_lines(result: RunResult) -> dict[str, str]:
         )
     if spec.online < 1:
         session = counted(spec.session_epochs, "epoch")
-        lines["Online"] = f"{100 * spec.online:g}% of the clients, for {session} at a time; " + (
-            f"{result.stored:,} messages still stored at the end"
-            if spec.params.backlog
-            else "with no backlog, the others' mail is dropped"
-        )
+        lines["Online"] = f"{100 * spec.online:g}% of the clients, for {session} at a time"
+        if not is_paced(spec.effective):
+            lines["Online"] += (
+                f"; {result.stored:,} messages still stored at the end"
+                if spec.params.backlog
+                else "; with no backlog, the others' mail is dropped"
+            )
     if figures["latency_p50"]:
         lines["Latency"] = "{latency_p50:.3f} s median, {latency_p99:.3f} s at 99%".format_map(
             figures

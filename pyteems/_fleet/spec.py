@@ -1,19 +1,21 @@
 """What an experiment is, and what it needs."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 from pyteems import _core
 from pyteems._backend import BACKENDS, enclave_bytes
 from pyteems._errors import InputError
+from pyteems._fleet.channel_settings import CHANNEL_SETTINGS, check_channel, params_on, settings_in
 from pyteems._formats.network import Network
 from pyteems._formats.params import (
     CHANNELS,
     Params,
     clients_on,
     encode,
+    is_paced,
     on_channel,
     params_to_table,
     plan_of,
@@ -26,6 +28,9 @@ from pyteems._host.stored_mail import fold_interval
 
 WARM_UP_EPOCHS = 1
 SOCKETS = ("shared", "per-client")
+# The board's names for two of the patterns.
+_SAME_TRAFFIC = {"pairs": "uniform", "one-topic": "hotspot"}
+TRAFFIC = (*_core.TRAFFIC, *_SAME_TRAFFIC)
 _MAX_EPOCHS = 100_000
 _MAX_EPOCH_MS = 3_600_000
 _SHARED_LINKS = 64  # To each home, if clients come and go.
@@ -59,10 +64,11 @@ class RunSpec:
     sockets: str = "shared"
 
     def __post_init__(self) -> None:
+        traffic = _one_of("traffic", self.traffic, TRAFFIC)
         checked = {
             "channel": _one_of("channel", self.channel, CHANNELS),
             "epochs": whole_number("epochs", self.epochs, 1, _MAX_EPOCHS),
-            "traffic": _one_of("traffic", self.traffic, _core.TRAFFIC),
+            "traffic": _SAME_TRAFFIC.get(traffic, traffic),
             "seed": whole_number("seed", self.seed, 0, 2**64 - 1),
             "backend": _one_of("backend", self.backend, BACKENDS),
             **(asdict(self.emulated) if self.emulated else {}),
@@ -74,6 +80,12 @@ class RunSpec:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        check_channel(self.channel, self.params)
+        if (tally := self.params.tally) and tally.window > self.epochs:
+            raise InputError(
+                f"a window of {tally.window} epochs needs at least as many measured ones, not"
+                f" {self.epochs}"
+            )
         if self.sockets == "per-client" and clients_on(self.params, 0) > MOST_LINKS:
             raise InputError(
                 f"a server holds at most {MOST_LINKS} connections; add servers, or let the"
@@ -108,7 +120,7 @@ class RunSpec:
     @classmethod
     def from_flat(cls, **values: Any) -> "RunSpec":
         """Takes the fields of Params and of this class side by side, as `teems run` does."""
-        of_params = [field.name for field in fields(Params)]
+        of_params = [*dict.fromkeys([field.name for field in fields(Params)]) | CHANNEL_SETTINGS]
         of_run = [field.name for field in fields(cls) if field.name != "params"]
         for name in values:
             if name not in of_params + of_run:
@@ -117,8 +129,8 @@ class RunSpec:
         for name in ("clients", "servers"):
             if name not in values:
                 raise InputError(f"{name} must be given")
-        params = Params(**{name: values.pop(name) for name in of_params if name in values})
-        return cls(params, **values)
+        given = {name: values.pop(name) for name in of_params if name in values}
+        return cls(params_on(values.get("channel", cls.channel), given), **values)
 
 
 def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
@@ -140,7 +152,8 @@ def _load(value: float | None) -> float | None:
 def flat(spec: RunSpec) -> dict[str, Any]:
     """The arguments that `RunSpec.from_flat` would take."""
     values = {field.name: getattr(spec, field.name) for field in fields(spec)}
-    return {**params_to_table(values.pop("params")), **values}
+    params = values.pop("params")
+    return {**params_to_table(replace(params, tally=None)), **settings_in(params), **values}
 
 
 def identity(spec: RunSpec) -> dict[str, Any]:
@@ -184,7 +197,8 @@ def host_bytes(spec: RunSpec, servers: int) -> int:
     server = server_bytes(params, spec.backend, links)
     if network := spec.emulated:
         server += min(held_bytes(network), enclave_bytes(params, "native"))
-    if params.backlog and spec.online < 1:  # All its stored mail may be on the way out at the end.
+    # All its stored mail may be on the way out at the end.
+    if params.backlog and spec.online < 1 and not is_paced(params):
         parcels = min(spec.epochs + 1, 2 * fold_interval(params))
         server += plan.max_clients * (plan.folded_bytes + parcels * plan.parcel_bytes)
     server += links * plan.mailbox_stream_bytes(spec.link_clients)

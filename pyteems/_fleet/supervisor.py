@@ -10,8 +10,9 @@ import pkgutil
 import resource
 import select
 import signal
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pyteems import __version__, _machine
@@ -37,6 +38,7 @@ class Supervisor:
         self._controller = controller
         self._children: dict[str, Child] = {}
         self._silence_seconds: float | None = _FIRST_ORDER_SECONDS
+        self._scratch_folders = ExitStack()
 
     def run(self) -> None:
         next_beat = time.monotonic()
@@ -48,6 +50,7 @@ class Supervisor:
                     next_beat = time.monotonic() + BEAT_SECONDS
         finally:
             self._stop_all()
+            self._scratch_folders.close()
         # The end of the output may come much later, if a background job shares it.
         self._send(encode_line(SUPERVISOR, "stopped"))
 
@@ -91,8 +94,11 @@ class Supervisor:
         elif order["kind"] == "spawn":
             role = pkgutil.resolve_name(order["role"])
             gc.freeze()  # Or each child's collector would copy every page of the shared heap.
-            name = order["name"]
-            self._children[name] = Child(name, role, order["settings"], order["cpus"])
+            name, settings = order["name"], order["settings"]
+            if settings.get("needs_scratch"):  # The child is killed, so it cannot clean up.
+                folder = tempfile.TemporaryDirectory(prefix="teems-scratch-")
+                settings["scratch"] = self._scratch_folders.enter_context(folder)
+            self._children[name] = Child(name, role, settings, order["cpus"])
 
     def _beat(self) -> None:
         self._controller.quiet_beats += 1

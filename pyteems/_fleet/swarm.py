@@ -66,6 +66,8 @@ async def run(controller: Controller, settings: Message) -> None:
                 controller.tell("received")
             case "check":
                 await on_each(workers, HomeLinks.check)
+                if order["release"] is not None:
+                    swarm.check_release(bytes.fromhex(order["release"]))
                 if workload["online"] < 1 and not order["last"]:
                     await on_each(receivers, HomeLinks.follow_sessions)
                 counts = _counts(swarm)
@@ -73,16 +75,17 @@ async def run(controller: Controller, settings: Message) -> None:
                 more = {
                     "client_bytes": sum(home.moved_bytes for home in homes),
                     "queued": swarm.queued() if order["last"] else 0,
+                    "waiting": swarm.waiting() if order["last"] else 0,
                 }
-                latency = format_histogram(swarm.tally().latency)
-                controller.tell("checked", tally=counts | more, latency=latency)
+                latency = format_histogram(swarm.counts().latency)
+                controller.tell("checked", counts=counts | more, latency=latency)
             case "fetch":
                 before = _counts(swarm)
                 await on_each(receivers, HomeLinks.fetch_stored_mail)
                 added = {name: count - before[name] for name, count in _counts(swarm).items()}
-                controller.tell("fetched", tally=added)
+                controller.tell("fetched", counts=added)
 
 
 def _counts(swarm: _core.Swarm) -> dict[str, int]:
-    tally = swarm.tally()
-    return {name: getattr(tally, name) for name in _COUNTS}
+    counts = swarm.counts()
+    return {name: getattr(counts, name) for name in _COUNTS}

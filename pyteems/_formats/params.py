@@ -18,10 +18,10 @@ from pyteems._installation import HAS_CORE
 if HAS_CORE:
     from pyteems import _core
 
-CHANNELS = ("id", "token", "both")
+CHANNELS = ("id", "token", "both", "board", "tally")
 HEADER_BYTES = 16
 _TALLY_KEY_BYTES = 16
-_MOST_POLL_KEYS = 4096
+MOST_POLL_KEYS = 4096
 _VERSION = 1
 _LIMITS = {
     "clients": (1, 2**26),
@@ -142,8 +142,8 @@ def _poll_keys(given: object) -> tuple[bytes, ...]:
             raise InputError(f"a poll's keys must be text, and {each!r} is not") from None
         if key in keys:
             raise InputError(f"the key {key.decode()!r} is listed twice")
-        if len(keys) == _MOST_POLL_KEYS:
-            raise InputError(f"a poll has at most {_MOST_POLL_KEYS} keys")
+        if len(keys) == MOST_POLL_KEYS:
+            raise InputError(f"a poll has at most {MOST_POLL_KEYS} keys")
         keys[key] = None
     return tuple(keys)
 
@@ -276,12 +276,12 @@ def plan_of(params: Params) -> "_core.Plan":
 
 
 def on_channel(params: Params, channel: str) -> Params:
-    """Sets the other channel's slots to 0."""
+    """Sets the slots of the token and ID channels to 0, but for those of this channel."""
     if channel not in CHANNELS:
-        raise InputError(f"channel must be id, token or both, not {channel!r}")
-    if channel == "id":
-        return replace(params, token_out=0, token_in=0)
-    return replace(params, id_out=0, id_in=0) if channel == "token" else params
+        raise InputError(f"channel must be one of {', '.join(CHANNELS)}, not {channel!r}")
+    if channel not in ("token", "both"):
+        params = replace(params, token_out=0, token_in=0)
+    return params if channel in ("id", "both") else replace(params, id_out=0, id_in=0)
 
 
 def clients_on(params: Params, server: int) -> int:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyteems import _engines
 from pyteems._errors import InputError
+from pyteems._fleet.channel_settings import CHANNEL_SETTINGS, settings_in
 from pyteems._fleet.spec import RunSpec, flat
 from pyteems._formats.network import Network
 from pyteems._formats.params import Params, real_number, whole_number
@@ -46,8 +47,12 @@ def plan(
     `settings` are the channel, engine, backend, message size and slots, as for `run`. Returns what
     `teems plan --json` prints. If `feasible` is false, the figures are those of the fastest fleet.
     """
-    for name in settings.keys() - set(samples.SETTINGS):
-        raise InputError(f"a plan has no setting {name!r}; {likely_fix(name, samples.SETTINGS)}")
+    known = (*samples.SETTINGS, *CHANNEL_SETTINGS)
+    for name in settings.keys() - set(known):
+        raise InputError(f"a plan has no setting {name!r}; {likely_fix(name, known)}")
+    # A window's last epoch sets the period, and is the same for any window.
+    window = whole_number("tally_window", settings.get("tally_window", 1), 1, 2**30)
+    settings |= {"tally_window": 1} if window > 1 else {}
     if results is not None and out is not None:
         raise InputError("out keeps a new calibration, so it cannot go with results")
     most = whole_number("calibration_clients", calibration_clients, 64, 2**26)
@@ -87,6 +92,8 @@ def plan(
     calibration = Calibration.of(steps, spec.effective).with_hosts(hosts, spec.effective, sockets)
     if calibration.serial_share is None:
         notes.append("The results have only one thread in each server, so more count for nothing.")
+    if window > 1:
+        notes.append("The figures are for a window's last epoch. The others only take reports in.")
     if spec.backend != "sgx":
         notes.append(f"The {spec.backend} backend has none of the costs of SGX hardware.")
 
@@ -97,6 +104,8 @@ def plan(
         "clients": fleet.clients,
         "epoch_ms": question.epoch_ms,
         **{name: asked[name] for name in (*samples.SETTINGS, "sockets", "backlog")},
+        **settings_in(spec.params),
+        **({"tally_window": window} if spec.params.tally else {}),
         "engine": _engines.name_of(spec.params.engine),
         **asdict(question.network),
         "core_price": question.core_price,

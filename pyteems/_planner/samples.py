@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pyteems._errors import InputError
+from pyteems._fleet.channel_settings import CHANNEL_SETTINGS
 from pyteems._fleet.runner import SerialRunner
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.params import plan_of
@@ -22,7 +23,8 @@ SETTINGS = (
     *("channel", "engine", "backend", "msg_size"),
     *("token_out", "token_in", "id_out", "id_in", "token_cycle"),
 )
-_MOST_BYTES = 2**29  # In the bundles and mailboxes of one epoch.
+_MOST_BYTES = 2**29  # In the bundles and mailboxes of one epoch, and on the board.
+_FOLLOW_BYTES = 128  # Roughly, with its part of the sort.
 _MOST_SOCKETS = 4096
 
 
@@ -41,7 +43,11 @@ def point_for_hosts(spec: RunSpec, most: int) -> RunSpec:
 
 def _fitting(spec: RunSpec, most: int) -> int:
     plan = plan_of(replace(spec.effective, clients=1))
-    return min(most, _MOST_BYTES // (plan.bundle_bytes + plan.mailbox_bytes))
+    params = spec.params
+    kept = params.post_keep * params.msg_size + params.follows * _FOLLOW_BYTES * (
+        1 + params.filter_depth // 4
+    )
+    return min(most, _MOST_BYTES // (plan.bundle_bytes + plan.mailbox_bytes + kept))
 
 
 def _point(
@@ -65,10 +71,12 @@ def usable(table: pd.DataFrame, source: str) -> pd.DataFrame:
     if table.empty:
         raise InputError(f"{source} has no CPU times by step; calibrate from a folder of a sweep")
     table = table[table["network"].isin(["loopback", "real"]) & (table["online"] == 1)]
+    table = table[table["tally_window"] <= 1]
     if table[(table["M"] > 1) & (table["sockets"] == "shared")].empty:
         raise InputError(
-            f"{source} has no point with several servers, shared sockets, everyone online and no"
-            " emulated network; add one, or leave the results out to calibrate here"
+            f"{source} has no point with several servers, shared sockets, everyone online, no"
+            " emulated network and no window of several epochs; add one, or leave the results out"
+            " to calibrate here"
         )
     return table[table["M"] > 1]
 
@@ -77,9 +85,12 @@ def matching(
     table: pd.DataFrame, given: dict[str, Any], source: str
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The points with the given settings, and all the settings. Those not given are theirs."""
-    asked = settings_of(RunSpec.from_flat(clients=1, servers=1, **given))
+    channel = next(
+        (CHANNEL_SETTINGS[name].channel for name in given if name in CHANNEL_SETTINGS), "both"
+    )
+    asked = settings_of(RunSpec.from_flat(clients=1, servers=1, **{"channel": channel} | given))
     settings = dict(given)
-    for name in sorted(SETTINGS, key=lambda name: name not in given):
+    for name in sorted((*SETTINGS, *CHANNEL_SETTINGS), key=lambda name: name not in given):
         column = LETTERS.get(name, name)
         present = table.loc[table["sockets"] == "shared", column].drop_duplicates().tolist()
         listed = ", ".join(map(value_text, present))
@@ -91,7 +102,7 @@ def matching(
             raise InputError(f"{source} has points with {name} {listed}; say which {name} to plan")
         else:
             value = present[0]
-        settings.setdefault(name, value if isinstance(value, str) else int(value))
+        settings.setdefault(name, value if isinstance(value, str) or value % 1 else int(value))
         table = table[table[column] == value]
     digest = settings_of(RunSpec.from_flat(clients=1, servers=1, **settings))["engine_sha256"]
     if digest and (table := table[table["engine_sha256"] == digest]).empty:

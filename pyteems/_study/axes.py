@@ -7,23 +7,41 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pyteems import _core, _engines
+from pyteems import _engines
 from pyteems._backend import BACKENDS
 from pyteems._errors import InputError, TeemsWarning
-from pyteems._fleet.spec import SOCKETS
+from pyteems._fleet.spec import SOCKETS, TRAFFIC
 from pyteems._formats.params import CHANNELS
 from pyteems._formats.text import likely_fix
 
 MAX_POINTS = 2000
-WORDS = {"channel": CHANNELS, "traffic": _core.TRAFFIC, "backend": BACKENDS, "sockets": SOCKETS}
-DECIMALS = ("rtt_ms", "link_gbps", "client_rtt_ms", "load", "online")  # These take fractions.
+WORDS = {"channel": CHANNELS, "traffic": TRAFFIC, "backend": BACKENDS, "sockets": SOCKETS}
+# These take fractions.
+DECIMALS = (
+    "rtt_ms",
+    "link_gbps",
+    "client_rtt_ms",
+    "load",
+    "online",
+    "tally_epsilon",
+    "tally_delta",
+)
 
 _ALWAYS_DOUBLING = ("clients", "msg_size")
 _TOO_MANY = f"has more than the limit of {MAX_POINTS} values"
 _MAX_TEXT_CHARACTERS = 50_000
 _MAX_RANGE_CHARACTERS = 100
 # The parameters that may pass a thousand.
-_LARGEST = {"clients": 2**26, "msg_size": 2**14, "epochs": 100_000, "epoch_ms": 3_600_000}
+_LARGEST = {
+    "clients": 2**26,
+    "msg_size": 2**14,
+    "epochs": 100_000,
+    "epoch_ms": 3_600_000,
+    "post_keep": 2**16,
+    "tally_rows": 2**16,
+    "tally_bound": 2**31,
+    "tally_window": 2**30,
+}
 _THOUSANDS = re.compile(r"(?<![\d^*])[1-9]\d{0,2}(?:(?:,\d{3}){1,2}|\.000)(?![\d^*])")
 _POWER = re.compile(r"(\d{1,9}) *(?:\^|\*\*) *(\d{1,2})")
 _DECIMAL = re.compile(r"\d{0,20}\.\d{1,20}|\d{1,20}(\.\d{1,20})?[eE][-+]?\d{1,2}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pyteems._fleet.channel_settings import CHANNEL_SETTINGS
 from pyteems._formats.params import CHANNELS
 from pyteems._formats.schedule import STEPS
 from pyteems._study.sheets import Kind
@@ -27,6 +28,7 @@ LATER_SETTINGS: dict[str, float | str] = {
     "session_epochs": 10,
     "backlog": 0,
     "sockets": "shared",
+    **{name: type(setting.default)() for name, setting in CHANNEL_SETTINGS.items()},
 }
 SETTINGS = [
     *(*SIZES, "E", "channel", "engine", "backend", "network", "traffic"),
@@ -48,7 +50,7 @@ LOAD_MEASURES = {
     "period": "Time from one epoch to the next (s)",
     "client_bytes": "What one client moves in an epoch (bytes)",
 }
-LOAD_COUNTS = ("queued", "stored")
+LOAD_COUNTS = ("queued", "stored", "waiting")
 POOLED = [f"{name}_{of}" for name in ("epoch", "wn", "bytes") for of in ("mean", "stddev", "max")]
 STEP_COLUMNS = [f"step_{step}" for step in STEPS]
 COUNTS = ("sent", "delivered", "dropped", "wrong")
@@ -108,6 +110,11 @@ def own_steps(names: Iterable[object]) -> list[str]:
     """Among these columns, those of steps that an engine added."""
     steps = (name for name in map(str, names) if re.fullmatch("step_[a-z0-9_]{1,31}", name))
     return sorted(set(steps).difference(STEP_COLUMNS))
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """To six decimals, for a file. A δ can be far smaller."""
+    return table.round({column: 6 for column in table if column != "tally_delta"})
 
 
 def interval_column(column: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pyteems._errors import InputError
+from pyteems._fleet.channel_settings import at_point
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec
 from pyteems._formats.params import whole_number
@@ -79,7 +80,7 @@ def grids_of(
 def combinations(grid: Axes) -> Iterator[dict[str, Any]]:
     names = [name for name in PARAMETERS if name in grid]
     for values in itertools.product(*(grid[name] for name in names)):
-        yield dict(zip(names, values, strict=True))
+        yield at_point(dict(zip(names, values, strict=True)), grid.get("channel", []))
 
 
 def define(

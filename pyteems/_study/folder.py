@@ -14,7 +14,7 @@ from pyteems._errors import InputError, OmissionWarning, TeemsError, TeemsWarnin
 from pyteems._files import locked, write_durably
 from pyteems._fleet.runner import Launch
 from pyteems._fleet.spec import RunSpec, flat
-from pyteems._study.columns import FORMAT_VERSION
+from pyteems._study.columns import FORMAT_VERSION, rounded
 from pyteems._study.provenance import Provenance
 from pyteems._study.results import CHANNEL_FILES, SUMMARY_FILE
 from pyteems._study.summary import LaunchRecord, by_point, records_table, summary_row, summary_table
@@ -140,7 +140,7 @@ class Folder:
             self.write_table(_RECORDS_FILE, records_table(self.measured.values()))
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        self._write(name, table.round(6).to_csv(index=False))
+        self._write(name, rounded(table).to_csv(index=False))
 
     def _write_summary(self) -> None:
         origins = dict.fromkeys(each.provenance for each in self.measured.values())

@@ -12,7 +12,7 @@ from pyteems._study.columns import LATER_SETTINGS, LETTERS, SETTINGS, SIZES, des
 def settings_of(spec: RunSpec) -> dict[str, Any]:
     """The same under the names of the columns."""
     values = {LETTERS.get(name, name): value for name, value in flat(spec).items()}
-    values |= {name: usual for name, usual in LATER_SETTINGS.items() if values[name] is None}
+    values |= {name: usual for name, usual in LATER_SETTINGS.items() if values.get(name) is None}
     engine = spec.params.engine
     values.update(engine=_engines.name_of(engine), engine_sha256=_engines.sha256_of(engine) or None)
     return {column: values[column] for column in SETTINGS if column in values}

@@ -14,7 +14,7 @@ from pyteems._backend import check_backend
 from pyteems._errors import InputError, OmissionWarning, TeemsError
 from pyteems._files import locked, write_durably
 from pyteems._remote.deployment import Deployment
-from pyteems._study.columns import describe, varying
+from pyteems._study.columns import describe, rounded, varying
 from pyteems._study.definition import combinations, grids_of
 from pyteems._study.results import SUMMARY_FILE
 from pyteems._traces.api import replays_table
@@ -80,7 +80,7 @@ def _fill(
     rows, _ = _read(out)
     for place, (name, spec) in enumerate(points.items(), 1):
         if name not in rows:
-            label = describe({each: spec.columns()[each] for each in shown})
+            label = describe({each: spec.columns().get(each) for each in shown})
             print(f"[{place}/{len(points)}] replaying {label}".rstrip(), file=sys.stderr)
             rows[name] = play(trace, spec).summary() | {"format": _FORMAT_VERSION}
             write_durably(out / REPLAYS / f"{name}.json", json.dumps(rows[name]).encode(), 0o666)
@@ -93,7 +93,7 @@ def _write_summary(out: Path, rows: dict[str, Row]) -> None:
     table = pd.DataFrame(_in_order(rows))
     # A spreadsheet would take such a name for a formula.
     table["trace"] = table["trace"].str.replace(r"^(?=[-+=@\s])", "./", regex=True)
-    text = table.round(6).to_csv(index=False)
+    text = rounded(table).to_csv(index=False)
     write_durably(out / SUMMARY_FILE, text.encode(errors="backslashreplace"), 0o666)
 
 
@@ -127,6 +127,8 @@ def _read(folder: Path) -> tuple[dict[str, Row], list[Path]]:
 def _is_whole(row: Row) -> bool:
     return (
         all(isinstance(row[name], str) for name in ("trace", "channel", "backend"))
-        and all(row[name] >= 0 for name in ("epoch_ms", *MEASURES))
+        and all(
+            row[name] >= 0 for name in ("epoch_ms", *MEASURES[: None if row["delivered"] else -2])
+        )
         and row["sent"] == row["delivered"] + row["dropped"]
     )

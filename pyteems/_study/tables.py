@@ -15,7 +15,13 @@ from pyteems._study.results import (
     with_network_cost,
 )
 
-CHANNEL_TITLES = {"id": "ID channel", "token": "Token channel", "both": "Both channels"}
+CHANNEL_TITLES = {
+    "id": "ID channel",
+    "token": "Token channel",
+    "both": "Both channels",
+    "board": "Board",
+    "tally": "Tally",
+}
 
 
 def paper_tables(folder: Path, gbps: float) -> str:

@@ -1,6 +1,7 @@
 """When each message of a trace leaves its sender. No sender learns a verdict, so none repeats."""
 
 from collections import Counter
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -11,22 +12,40 @@ NEVER = -1
 Pair = tuple[int, int]  # Receiver and sender.
 
 
-def ranks(trace: Trace) -> dict[Pair, int]:
-    """For each pair, how many others wrote to that receiver first."""
+def pairs_of(trace: Trace) -> Iterator[Pair]:
+    """For each message."""
+    return zip(trace.receivers.tolist(), trace.senders.tolist(), strict=True)
+
+
+def first_senders(trace: Trace, most: int) -> dict[Pair, int]:
+    """Each receiver's first senders, with how many others wrote to it before them."""
     found: dict[Pair, int] = {}
     senders_of: Counter[int] = Counter()
-    for pair in zip(trace.receivers.tolist(), trace.senders.tolist(), strict=True):
-        if pair not in found:
+    for pair in pairs_of(trace):
+        if pair not in found and senders_of[pair[0]] < most:
             found[pair] = senders_of[pair[0]]
             senders_of[pair[0]] += 1
     return found
 
 
-def by_id(trace: Trace, epoch_ms: int, params: Params) -> Integers:
-    """Each message takes its sender's first free slot, oldest first."""
-    slots = _Slots(params.id_out, 1)
-    messages = zip(trace.senders.tolist(), trace.epochs(epoch_ms).tolist(), strict=True)
-    return np.array([slots.take(sender, epoch) for sender, epoch in messages], np.int64)
+def in_turn(
+    trace: Trace,
+    epoch_ms: int,
+    per_epoch: int,
+    allowed: Container[Pair] | None = None,
+    window: int = 1,
+) -> Integers:
+    """Each message takes its sender's first free slot, oldest first.
+
+    A `window` of several epochs counts as one.
+    """
+    slots = _Slots(per_epoch, 1)
+    messages = zip(pairs_of(trace), (trace.epochs(epoch_ms) // window).tolist(), strict=True)
+    leaving = [
+        slots.take(pair[1], epoch) if allowed is None or pair in allowed else NEVER
+        for pair, epoch in messages
+    ]
+    return np.array(leaving, np.int64)
 
 
 def by_token(trace: Trace, epoch_ms: int, params: Params, holders: dict[Pair, int]) -> Integers:
@@ -35,8 +54,7 @@ def by_token(trace: Trace, epoch_ms: int, params: Params, holders: dict[Pair, in
     slots = _Slots(params.token_out, cycle)
     last: dict[Pair, int] = {}
     leaving = []
-    pairs = zip(trace.receivers.tolist(), trace.senders.tolist(), strict=True)
-    for pair, written in zip(pairs, trace.epochs(epoch_ms).tolist(), strict=True):
+    for pair, written in zip(pairs_of(trace), trace.epochs(epoch_ms).tolist(), strict=True):
         if pair in holders:
             earliest = max(written, last.get(pair, NEVER) + 1)
             last[pair] = slots.take(pair[1], earliest + (holders[pair] - earliest) % cycle)

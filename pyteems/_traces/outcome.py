@@ -14,6 +14,12 @@ from pyteems._traces.trace import Integers, Trace
 
 _QUANTILES = {"latency_p50": 0.5, "latency_p90": 0.9, "latency_p99": 0.99, "latency_max": 1.0}
 _BUCKETS_PER_DOUBLING = 16
+# Why a message never left, and why one that left never arrived.
+_CAUSES = {
+    **dict.fromkeys(("id", "token"), ("no token", "crowded out")),
+    "board": ("not followed", "overwritten"),
+    "tally": ("not listed", "not released"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +27,16 @@ class Outcome:
     trace: Trace
     spec: ReplaySpec
     leaving: Integers  # Each message's epoch, or NEVER.
-    arrived: NDArray[np.bool_]
+    arriving: Integers  # Likewise.
+
+    @property
+    def arrived(self) -> NDArray[np.bool_]:
+        return np.not_equal(self.arriving, NEVER)
 
     def latencies(self) -> NDArray[np.float64]:
-        """In seconds, to the end of the message's epoch. NaN for one that was dropped."""
+        """In seconds, to the end of the epoch of its arrival. NaN for one that was dropped."""
         epoch_us = float(self.spec.epoch_ms * 1000)
-        waited_us = (self.leaving + 1) * epoch_us - self.trace.times_us
+        waited_us = (self.arriving + 1) * epoch_us - self.trace.times_us
         return np.where(self.arrived, waited_us / MICROSECONDS, np.nan)
 
     def without_token(self) -> list[tuple[str, str]]:
@@ -38,7 +48,7 @@ class Outcome:
     def records(self) -> dict[str, Any]:
         """Columns with a value for each message."""
         trace, users = self.trace, np.array(self.trace.users, object)
-        dropped = np.where(self.leaving == NEVER, "no token", "crowded out")
+        dropped = np.where(self.leaving == NEVER, *_CAUSES[self.spec.channel])
         return {
             "sender": users[trace.senders],
             "receiver": users[trace.receivers],
@@ -53,18 +63,21 @@ class Outcome:
         buckets = np.ceil(np.log2(latencies / epoch_seconds) * _BUCKETS_PER_DOUBLING)
         steps, counts = np.unique(buckets, return_counts=True)
         edges = epoch_seconds * 2 ** (steps / _BUCKETS_PER_DOUBLING)
+        active = np.setdiff1d(np.union1d(self.leaving, self.arriving), NEVER)
         return {
             "trace": self.trace.name,
             **self.spec.columns(),
-            "epochs": int(self.leaving.max()) + 1,
-            "epochs_run": len(np.unique(self.leaving[self.leaving != NEVER])),
+            "epochs": int(active.max()) + 1,
+            "epochs_run": len(active),
             "sent": len(self.leaving),
             "delivered": len(latencies),
             "dropped": len(self.leaving) - len(latencies),
             "pairs_without_token": len(self.without_token()),
-            "latency_mean": float(latencies.mean()),
+            "latency_mean": float(latencies.mean()) if len(latencies) else None,
             **{
                 name: float(np.quantile(latencies, share, method="inverted_cdf"))
+                if len(latencies)
+                else None
                 for name, share in _QUANTILES.items()
             },
             "latency_histogram": format_histogram(dict(zip(edges, counts, strict=True))),

@@ -11,7 +11,7 @@ import pytest
 from fleet_support import assert_gone, descendant
 
 from pyteems._errors import InputError, TeemsError
-from pyteems._fleet.experiment import check_tally, run_experiment
+from pyteems._fleet.experiment import check_counts, run_experiment
 from pyteems._fleet.launcher import Host
 from pyteems._fleet.local import THIS_MACHINE, LocalLauncher
 from pyteems._fleet.spec import RunSpec
@@ -145,4 +145,4 @@ def test_the_process_at_fault_is_named_with_its_log(tmp_path, name, number, word
 )
 def test_a_wrong_or_missing_delivery_fails_the_run(counts, words):
     with pytest.raises(TeemsError, match=words):
-        check_tally(Counter(sent=10, **counts), "in epoch 1")
+        check_counts(Counter(sent=10, **counts), "in epoch 1")

@@ -38,4 +38,4 @@ class SwarmRun:
         self._arrived_seconds = arrived_seconds
         self.swarm.begin_epoch(seconds)
         self.fleet.run_epoch()
-        return self.swarm.tally()
+        return self.swarm.counts()
