@@ -17,6 +17,7 @@ from pyteems._cli._user_options import (
     run_until_stopped,
     warn_if_unattested,
 )
+from pyteems._cli._user_report import report
 from pyteems._client.client import Client
 from pyteems._client.terminal import prepare_terminal
 
@@ -152,5 +153,5 @@ def chat(client: Client, pace: int, bell: bool, accept_rollback: bool) -> None:
     raise SystemExit(app.return_code)
 
 
-for _subcommand in (address, passphrase, proxy, sync, chat):
+for _subcommand in (address, passphrase, proxy, report, sync, chat):
     command.add_command(_subcommand)

@@ -13,12 +13,13 @@ from pyteems._client.continuity import Stamp
 from pyteems._client.home import Home
 from pyteems._client.notices import Notices
 from pyteems._client.planning import Flight, Outcome, Plan
+from pyteems._client.reports import Reporter
 from pyteems._client.session import Delivery
 from pyteems._formats.board import pack_upload, read_download
 from pyteems._formats.bundles import bundle_body, download_in, mail_bytes, read_notice
 from pyteems._formats.params import has_board
 
-APPS: list[type[BoardApp]] = []
+APPS: list[type[BoardApp]] = [Reporter]
 
 
 class BoardHandler:

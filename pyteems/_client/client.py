@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pyteems._client import contacts, downloads, erasure, transfers
+from pyteems._client import contacts, downloads, erasure, reports, transfers
 from pyteems._client import passphrase as passphrases
 from pyteems._client import proxy as proxies
 from pyteems._client.background import online_in_background
@@ -249,6 +249,16 @@ class Client:
             party = contacts.find(self._home, name)
             party.lifetime = seconds
             self._store.save_conversation(party)
+
+    def report(self, key: bytes | str, value: int = 0, *, insecure_exact: bool = False) -> None:
+        """Queues a report for the tally, if the budget has room. It is sent at most once."""
+        with self._store.writing():
+            reports.queue(self._home, key, value, insecure_exact)
+
+    def set_budget(self, *, epsilon: float | None = None, delta: float | None = None) -> None:
+        """The most that the reports of any 24 hours may add up to. At first, 4 and 1e-5."""
+        with self._store.writing():
+            reports.set_budget(self._home, epsilon, delta)
 
     def inbox(self, *, after: int = 0) -> list[Letter]:
         """The received letters with an id above `after`, oldest first."""

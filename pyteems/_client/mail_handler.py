@@ -13,6 +13,7 @@ from pyteems._client.notices import Notices
 from pyteems._client.packets import Hello, Packet, open_note, pair_keys
 from pyteems._client.pieces import PIECE_BYTES, Piece
 from pyteems._client.planning import Flight, Outcome, Plan, Planner
+from pyteems._client.reports import Reporter
 from pyteems._client.session import Delivery
 from pyteems._client.store import columns
 from pyteems._errors import InputError
@@ -29,6 +30,7 @@ class MailHandler:
         self._lease = lease
         self._planner = Planner(self._params, home.address, lease)
         self._notices = Notices(home.store)
+        self._reporter = Reporter(home)
         self._conversations: dict[int, Conversation] = {}
         self._is_starting = True
 
@@ -46,7 +48,9 @@ class MailHandler:
             before = [columns(conversation) for conversation in self._conversations.values()]
             if self._is_starting:
                 self._review_downloads()
+            self._reporter.load()
             for outcome in outcomes:
+                self._reporter.left(outcome)
                 self._settle(outcome)
             for path in spooled:
                 if int(path.stem) > self.seen:
@@ -60,6 +64,7 @@ class MailHandler:
                 if columns(conversation) != old:
                     self._store.save_conversation(conversation)
             self._store.set_continuity(self._continuity)
+            self._reporter.prepare(0)
             self._included = self._store.included(self._params.token_cycle)
         self._is_starting = False
         for path in spooled:
@@ -68,10 +73,16 @@ class MailHandler:
     def plan(self, epoch: int, in_flight: Sequence[Flight]) -> Plan:
         """The bundle for an epoch, from what `process` last saw."""
         conversations, clock = list(self._conversations.values()), self._clock(epoch)
-        return self._planner.plan(conversations, clock, self.seen, self._included, in_flight)
+        fields = self._reporter.fields(epoch, in_flight)
+        return self._planner.plan(
+            conversations, clock, self.seen, self._included, in_flight, fields
+        )
 
     def stop(self) -> None:
-        """A plan that never left has changed nothing."""
+        """Once every bundle that left has been settled."""
+        if self._params.tally:
+            with self._store.writing():
+                self._reporter.stop()
 
     def _clock(self, epoch: int) -> TokenClock:
         return TokenClock(epoch, self._continuity.oldest_epoch, self._lease)
@@ -132,6 +143,7 @@ class MailHandler:
     def _leave_old_copy(self) -> None:
         """The newer home has used these streams and message keys for other letters."""
         self._notices.restored()
+        self._reporter.restored()
         for conversation in self._conversations.values():
             conversation.restart(self.seen)
             self._store.rewind(conversation.number)

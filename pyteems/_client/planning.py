@@ -73,6 +73,7 @@ class Planner:
         seen: int,
         included: Sequence[int],
         in_flight: Sequence[Flight],
+        fields: dict[str, bytes],
     ) -> Plan:
         """`included` counts the bundles of each phase, apart from those still in flight."""
         counts = list(included)
@@ -88,9 +89,10 @@ class Planner:
             self._grant(holder, seen) if holder else None,
             [sent.message for sent in packets.values()],
             [conversation.hello(self._own) for conversation in calling],
+            **fields,
         )
         hellos = tuple(conversation.number for conversation in calling)
-        return Plan(body, packets, hellos, holder.number if holder else None)
+        return Plan(body, packets, hellos, holder.number if holder else None, fields=fields)
 
     def _has_turn(self, conversation: Conversation, count: int, slots: int) -> bool:
         """No two contacts share a lane, so at most `slots` have their turn together."""

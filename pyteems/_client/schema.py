@@ -145,7 +145,16 @@ CREATE INDEX posts_by_pin ON posts (pinned);
 CREATE INDEX posts_by_tag ON posts (owner, tag, serial);
 """
 
-_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_VERSION_5 = """
+ALTER TABLE identity ADD budget_epsilon REAL DEFAULT 4;
+ALTER TABLE identity ADD budget_delta REAL DEFAULT 1e-5;
+-- For the tally. One that has left has a time and an epoch in place of its row.
+CREATE TABLE reports (
+    number INTEGER PRIMARY KEY, row BLOB, state TEXT DEFAULT 'queued', time REAL, epoch INT
+);
+"""
+
+_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
 VERSION = len(_SCRIPTS)
 
 

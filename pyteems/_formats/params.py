@@ -62,10 +62,10 @@ def whole_number(name: str, value: int, low: int, high: int) -> int:
 
 def real_number(name: str, value: object, low: float, high: float) -> float:
     """The same for fractions, rounded to the six decimals that tables of results keep."""
-    return round(_real_within(name, value, low, high), 6) + 0.0  # Never -0.0.
+    return round(real_within(name, value, low, high), 6) + 0.0  # Never -0.0.
 
 
-def _real_within(name: str, value: object, low: float, high: float) -> float:
+def real_within(name: str, value: object, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputError(f"{name} must be a number, not {value!r}")
     number = math.inf if isinstance(value, int) and value.bit_length() > 256 else float(value)
@@ -115,7 +115,7 @@ class Tally:
             "bound": whole_number("bound", self.bound, 0, 2**31 - 1),
             "rows": whole_number("rows", self.rows, 1, 65536),
             "epsilon": real_number("epsilon", self.epsilon, 0.001, 20),
-            "delta": float(_six_digits(_real_within("delta", self.delta, 1e-18, 0.1))),
+            "delta": float(_six_digits(real_within("delta", self.delta, 1e-18, 0.1))),
             "keys": _poll_keys(self.keys),
         }
         for name, value in checked.items():
