@@ -23,7 +23,7 @@ class Scenario {
     for (uint32_t home = 0; home < params.servers; home++) {
       homes_.emplace_back(plan_, secrets_, home, clients_on(params, home));
     }
-    for (const auto make : {board_script}) {
+    for (const auto make : {board_script, tally_script}) {
       if (auto script = make(plan_, secrets_, pattern)) scripts_.push_back(std::move(script));
     }
   }

@@ -26,6 +26,7 @@ class Script {
 
 // Null if the fleet has none.
 std::unique_ptr<Script> board_script(const Plan& plan, Secrets& secrets, std::string_view pattern);
+std::unique_ptr<Script> tally_script(const Plan& plan, Secrets& secrets, std::string_view pattern);
 
 // Where a channel's fields begin.
 inline FieldBytes start_of(std::string_view name, const Params& params) {

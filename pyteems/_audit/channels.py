@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyteems._formats.params import Params
+from pyteems._formats.params import Params, Tally
 
 
 class Channel(NamedTuple):
@@ -22,6 +22,8 @@ _AWKWARD_BOARD = replace(
     _NO_MAIL, clients=10, servers=3, msg_size=80, backlog=1, post_out=2, post_in=3, post_keep=37,
     follows=5, filter_depth=2,
 )  # fmt: skip
+_TALLY = Tally(window=1, bound=5, rows=3, epsilon=20, delta=0.1)
+_POLL = replace(_TALLY, bound=0, rows=40, keys=["a", "b", "c"])
 
 CHANNELS = {
     "board": Channel(
@@ -44,5 +46,24 @@ CHANNELS = {
             replace(_SMALL_BOARD, backlog=1),
         ],
         revealed=replace(_SMALL_BOARD, filter_depth=2),
+    ),
+    "tally": Channel(
+        brief=[
+            (replace(_NO_MAIL, clients=10, servers=3, tally=replace(_TALLY, window=2)), "zipf", 2),
+            (Params(5, 1, msg_size=64, backlog=2, tally=_POLL), "hotspot", 3),
+        ],
+        others=[
+            # Noise in several batches, on threads.
+            (replace(_NO_MAIL, clients=301, threads=3, tally=replace(_TALLY, epsilon=0.001)),
+             "uniform", 1),
+            (replace(_SMALL_BOARD, clients=13, servers=4, backlog=1,
+                     tally=replace(_TALLY, insecure_exact=True)), "one-server", 2),
+        ],
+        traced=[
+            replace(_NO_MAIL, clients=3, servers=1, tally=_POLL),
+            replace(_NO_MAIL, tally=_TALLY),
+        ],
+        # No key of so few reports passes this threshold, so the release too must be alike.
+        revealed=replace(_NO_MAIL, tally=replace(_TALLY, epsilon=1, delta=1e-18)),
     ),
 }  # fmt: skip

@@ -29,8 +29,10 @@ def test_the_strict_audit_passes_with_every_engine_and_control():
     for family in FAMILIES:
         assert f"{family}-control" in passed
         assert any(name.startswith(family) and "control" not in name for name in passed)
-    assert {"chat", "delivery-board", "worlds-board", "worlds-board-control"} <= passed
-    assert {f"{family}-{name}" for family in ("revealed", "trace") for name in CHANNELS} <= passed
+    assert "chat" in passed
+    for name in CHANNELS:
+        assert {f"{each}-{name}" for each in ("revealed", "trace", "delivery", "worlds")} <= passed
+        assert f"worlds-{name}-control" in passed
     if built_classes("sgx-sim"):
         assert len({name for name in passed if "-sgx-sim" in name}) == 4
     for engine in _engines.engines():

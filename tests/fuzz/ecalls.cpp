@@ -127,6 +127,7 @@ class Host {
     for (size_t slot = 0; slot < params_.post_out; slot++) {
       bundle.post(slot, {input_.below(4), input_.below(3), {}, {0, 0}});
     }
+    if (has_tally(params_)) bundle.report({{other, 0}, input_.below(20), input_.value<uint64_t>()});
     // This client is free to repeat its own nonces.
     world_.rules.record_nonces = false;
     const Buffer frame =

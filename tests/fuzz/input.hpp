@@ -49,6 +49,15 @@ class Input {
     params.filter_depth = below(most);
   }
 
+  void add_tally(Params& params) {
+    const auto [window, rows, keys, exact] = value<std::array<uint8_t, 4>>();
+    params = with_tally(params, 1 + window % 3, value<uint32_t>() / 2, 1 + rows);
+    params.tally_epsilon = 1000 + value<uint32_t>() % 19999001;
+    params.tally_delta_places = 1 + below(18);
+    params.tally_keys = keys / 8;
+    params.tally_insecure_exact = exact % 2;
+  }
+
   Params small_params() {
     Params params{.clients = 1 + below(12),
                   .servers = 1 + (below(4) + 1) % 4,
@@ -62,6 +71,7 @@ class Input {
                   .engine = hostile::engine_number(below(engines().size())),
                   .backlog = (below(4) + 1) % 4};
     if (below(3) == 2) add_board(params, 3);
+    if (below(4) == 3) add_tally(params);
     return params;
   }
 

@@ -18,6 +18,7 @@ void run_busy_epoch(Fleet& fleet, std::vector<Session>& sessions) {
       for (size_t slot = 0; slot < plan.params.post_out; slot++) {
         bundle.post(slot, {1 + (epoch + slot) % plan.params.post_keep, 0, {}, {0, 0}});
       }
+      bundle.report({{offset % 3, 0}, kPollKeyBytes + 1, epoch});
       session.send(session.seal_bundle(bundle.plain, epoch, offset));
     }
   }
@@ -57,6 +58,7 @@ void shapes(World& world, Input& input) {
                 engine_number(input.below(engines().size())),
                 input.below(3)};
   if (input.below(2) == 1) input.add_board(params, 12);
+  if (input.below(2) == 1) input.add_tally(params);
   Fleet fleet(world, params);
   if (fleet.node(0).opened != Status::ok) return;
   require(fleet.start() == Status::ok, "an honest start failed");

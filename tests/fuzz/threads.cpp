@@ -158,6 +158,8 @@ int main(int argc, char** /*argv*/) {
                                   .post_keep = 6,
                                   .follows = 4,
                                   .filter_depth = 2});
+  teems::hostile::run_on_workers(teems::hostile::with_tally(
+      {.clients = argc > 1 ? 40000U : 1000U, .servers = 2, .threads = 3, .msg_size = 64}, 1, 9, 4));
   teems::hostile::serve_single_clients();
   teems::hostile::call_from_many_threads();
   std::puts("threads: done");

@@ -1,6 +1,7 @@
 #include "campaign.hpp"
 
 #include "clients.hpp"
+#include "tally_model.hpp"
 
 namespace teems::hostile {
 namespace {
@@ -27,6 +28,7 @@ struct Running {
   Snapshot past;
   Connections connections;
   bool is_jammed = false;  // A repeated frame lies in wait on some link.
+  TallyModel tally{};
 };
 
 Params any_mail_params(Prng& prng) {
@@ -46,6 +48,12 @@ Params any_mail_params(Prng& prng) {
 
 Params any_params(Prng& prng) {
   Params params = any_mail_params(prng);
+  if (prng.one_in(3)) {
+    const uint32_t window = 1 + prng.below(3);
+    params = with_tally(params, window, prng.below(4), params.clients + 3);
+    params.tally_keys = prng.one_in(3) ? 3 : 0;
+    params.tally_insecure_exact = 1;
+  }
   if (!prng.one_in(3)) return params;
   if (prng.one_in(2)) params.token_out = params.token_in = params.id_out = params.id_in = 0;
   params.post_out = 1 + prng.below(3);
@@ -215,6 +223,9 @@ class Campaign {
             "a server finished an epoch although a frame to it was spoilt");
 
     check_mailboxes(connections, model, board);
+    if (has_tally(params_)) {
+      score_.reports += running.tally.check(fleet, model.after.epoch, connections.included);
+    }
     if (!is_paced(params_)) check_parcels(running, model);
     clients_.learn(model.after);
     running.past.history = model.after;

@@ -16,6 +16,7 @@ struct Score {
   size_t folds = 0;
   size_t posts = 0;
   size_t spoilt_logs = 0;
+  size_t reports = 0;
 };
 
 // Throws a Violation at the first broken invariant.

@@ -31,11 +31,11 @@ TEST(HostileFleet, KeepsTheInvariantsForEverySeed) {
             << " spoilt frames, " << score.forks << " restarts, " << score.mailboxes
             << " mailboxes, " << score.token_messages << " token and " << score.id_messages
             << " ID messages, " << score.folds << " folds, " << score.posts << " posts, "
-            << score.spoilt_logs << " spoilt logs\n";
+            << score.spoilt_logs << " spoilt logs, " << score.reports << " reports\n";
   if (seeds < 100) return;
-  EXPECT_GT(
-      std::min({score.sabotaged, score.forks, score.token_messages, score.folds, score.posts}),
-      seeds);
+  EXPECT_GT(std::min({score.sabotaged, score.forks, score.token_messages, score.folds, score.posts,
+                      score.reports}),
+            seeds);
   EXPECT_GT(score.spoilt_logs, seeds / 5);
 }
 
@@ -195,15 +195,16 @@ TEST(AnEpoch, AllocatesNothing) {
   for (const Engine& engine : engines()) {
     World world(1, {.record_nonces = false});
     const size_t at_start = allocations;
-    Fleet fleet(world, {.clients = 300,
-                        .servers = 3,
-                        .engine = engine.number,
-                        .backlog = 2,
-                        .post_out = 1,
-                        .post_in = 2,
-                        .post_keep = 2,
-                        .follows = 2,
-                        .filter_depth = 2});
+    Fleet fleet(world, with_tally({.clients = 300,
+                                   .servers = 3,
+                                   .engine = engine.number,
+                                   .backlog = 2,
+                                   .post_out = 1,
+                                   .post_in = 2,
+                                   .post_keep = 2,
+                                   .follows = 2,
+                                   .filter_depth = 2},
+                                  1, 9, 4));
     ASSERT_EQ(fleet.start(), Status::ok);
     ASSERT_GT(allocations, at_start) << "allocations are not being counted";
     std::vector<Session> sessions = enrol_everyone(fleet);

@@ -133,6 +133,14 @@ Buffer HostileClients::compose(const History& history, const Connections& connec
     bundle.write(i, to.id, to.tag | stray_bits, body, length);
   }
   if (has_board(params_)) add_posts(history, bundle);
+  if (has_tally(params_) && !prng_.one_in(4)) {
+    // What lies beyond a key's length, and in the place of the count, must not matter.
+    constexpr std::array<uint64_t, 8> kLengths{1, 3, 3, 3, 3, 16, 17, 18};
+    bundle.report(
+        {{prng_.below(4) | (uint64_t{prng_.below(2)} << 16U), uint64_t{prng_.below(2)} << 56U},
+         prng_.pick(kLengths) | (prng_.next() << 32U),
+         prng_.one_in(4) ? prng_.next() : uint64_t{prng_.below(9)} - 4});
+  }
   return bundle.plain;
 }
 

@@ -89,8 +89,9 @@ Status Node::feed(uint32_t link, Buffer& bytes) {
 
 Buffer Node::seal(Sealable what, ConstBytes in, uint32_t cursor) {
   size_t calls = 0;
-  const size_t room = std::max({plan.state_bytes, plan.folded_bytes, 2 * plan.parcel_bytes,
-                                2 * posts_bytes(plan), cells_bytes(plan)});
+  const size_t room =
+      std::max({plan.state_bytes, plan.folded_bytes, 2 * plan.parcel_bytes, 2 * posts_bytes(plan),
+                cells_bytes(plan), release_bytes(plan.params)});
   return gather(room, [&](Bytes out, size_t& written) {
     return (what == Sealable::parcels || what == Sealable::posts || calls++ == 0) &&
            enclave.seal(what, cursor, in, out, written) == Status::ok && written > 0;
@@ -304,6 +305,11 @@ Bundle& Bundle::write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes b
   uint8_t* message = &plain[MailLayout(plan_->params).sent(slot)];
   store(message, message_header({receiver, tag}, length));
   std::copy(body.begin(), body.end(), message + sizeof(MessageHeader));
+  return *this;
+}
+
+Bundle& Bundle::report(const TallyRow& row) {
+  if (has_tally(plan_->params)) store(&plain[report_at(*plan_)], row);
   return *this;
 }
 

@@ -9,6 +9,7 @@
 #include "enclave/channel.hpp"
 #include "enclave/enclave.hpp"
 #include "enclave/mail_layout.hpp"
+#include "enclave/tally_layout.hpp"
 #include "world.hpp"
 
 namespace teems::hostile {
@@ -33,6 +34,16 @@ inline BoardLayout board_of(const Params& params) {
   FieldBytes start = kFirstFields;
   start += channels().front().fields(params);
   return BoardLayout(params, start);
+}
+
+// With ε = 1 and δ = 0.1.
+inline Params with_tally(Params params, uint32_t window, uint32_t bound, uint32_t rows) {
+  params.tally_window = window;
+  params.tally_bound = bound;
+  params.tally_rows = rows;
+  params.tally_epsilon = 1000000;
+  params.tally_delta_digits = params.tally_delta_places = 1;
+  return params;
 }
 
 // Of an entry of the board's log, and of a checkpoint.
@@ -175,6 +186,7 @@ class Bundle {
   // Token slots come first. The body may be longer than `length` says.
   Bundle& write(size_t slot, uint32_t receiver, uint64_t tag, ConstBytes body, uint64_t length);
   Bundle& post(size_t slot, const PostHeader& header, ConstBytes body = {});
+  Bundle& report(const TallyRow& row);
 
   Buffer plain;
 

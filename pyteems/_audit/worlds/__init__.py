@@ -26,6 +26,16 @@ def control_board() -> str:
     return _in_own_process("control-board")
 
 
+def check_tally() -> str:
+    """Plays random campaigns on the tally."""
+    return _in_own_process("check-tally")
+
+
+def control_tally() -> str:
+    """Has the tally's clients send a report again."""
+    return _in_own_process("control-tally")
+
+
 def _in_own_process(part: str) -> str:
     # A world patches modules that the other checks use at the same time.
     command = [sys.executable, "-P", "-m", __name__, part]

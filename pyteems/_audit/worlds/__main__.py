@@ -3,7 +3,7 @@
 import sys
 
 from pyteems._audit.verdicts import CheckFailedError
-from pyteems._audit.worlds import board
+from pyteems._audit.worlds import board, tally
 from pyteems._audit.worlds.campaign import CAMPAIGNS, campaign
 from pyteems._audit.worlds.cases import CASES
 from pyteems._audit.worlds.controls import CONTROLS
@@ -30,6 +30,7 @@ def control() -> str:
 if __name__ == "__main__":
     parts = {"check": check, "control": control}
     parts |= {"check-board": board.check, "control-board": board.control}
+    parts |= {"check-tally": tally.check, "control-tally": tally.control}
     try:
         print(parts[sys.argv[1]]())
     except CheckFailedError as failure:

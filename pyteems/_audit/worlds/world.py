@@ -38,7 +38,7 @@ class World(SteppedFleet):
         self.secret_draws = random.Random(f"secret {seed} {secret}")
         self.intruders: list[Intruder] = []
         lanes = self.params.token_in * self.params.token_cycle
-        self._hostile_lanes = self.shared_draws.sample(range(lanes), 2)
+        self._hostile_lanes = self.shared_draws.sample(range(lanes), min(lanes, 2))
         self._next_lane: int | None = None
         self._met: dict[User, Servers] = {}
         self._halted: set[User] = set()
