@@ -9,6 +9,7 @@ from pyteems._installation import HAS_CORE, needs_core
 if TYPE_CHECKING:
     from pyteems._client.client import Client as Client
     from pyteems._client.records import Contact as Contact
+    from pyteems._client.records import Group as Group
     from pyteems._client.records import Letter as Letter
     from pyteems._client.records import Notice as Notice
     from pyteems._client.records import Transfer as Transfer
@@ -46,6 +47,7 @@ _HOMES = {
     "Topic": "_formats.topic",
     "Client": "_client.client",
     "Contact": "_client.records",
+    "Group": "_client.records",
     "Letter": "_client.records",
     "Notice": "_client.records",
     "Transfer": "_client.records",

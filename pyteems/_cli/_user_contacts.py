@@ -53,7 +53,7 @@ def readdress(client: Client, name: str, address: str) -> None:
 @client_command
 @click.argument("who", metavar="NAME|ADDRESS")
 def remove(client: Client, who: str) -> None:
-    """Forget a request, or a contact with its letters and files."""
+    """Forget a request, or a contact or a group with its letters and files."""
     client.remove(who)
 
 
@@ -100,4 +100,18 @@ def quota(client: Client, name: str, size: str | None) -> None:
     click.echo(wording.quota(*client.quota(name)))
 
 
-COMMANDS = [add, contacts, rename, readdress, remove, verify, block, unblock, quota]
+@client_command
+@click.argument("name")
+@click.argument("state", type=click.Choice(["on", "off"], case_sensitive=False), required=False)
+def receipts(client: Client, name: str, state: str | None) -> None:
+    """Show or set whether a contact is told that its letters have arrived.
+
+    On a board, receipts let a contact measure how busy you are. Without them, its letters wait for
+    you only until it needs their cells.
+    """
+    if state is not None:
+        client.set_receipts(name, state == "on")
+    click.echo(wording.receipts(client.receipts(name)))
+
+
+COMMANDS = [add, contacts, rename, readdress, remove, verify, block, unblock, quota, receipts]

@@ -47,6 +47,8 @@ def _line(entry: Letter | Notice) -> str:
         who, what = entry.contact, wording.content(entry)
         if entry.state != "received":
             who = f"{entry.state:9}  to {who}"
+        elif entry.group is not None:
+            who = f"[{entry.group}] {who}"
     return f"{entry.time.astimezone():%Y-%m-%d %H:%M}  {who}: {what}"
 
 

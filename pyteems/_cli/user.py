@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pyteems._cli import _user_contacts, _user_letters
+from pyteems._cli import _user_contacts, _user_groups, _user_letters
 from pyteems._cli._user_options import (
     FILE,
     client_command,
@@ -25,7 +25,7 @@ _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 _bell_option = click.option("--bell", is_flag=True, help="Ring the terminal's bell for new mail.")
 
 
-@click.group(commands=[*_user_contacts.COMMANDS, *_user_letters.COMMANDS])
+@click.group(commands=[*_user_contacts.COMMANDS, *_user_groups.COMMANDS, *_user_letters.COMMANDS])
 def command() -> None:
     """Send and receive messages.
 
@@ -71,9 +71,10 @@ def create(
 
 
 @client_command
-def address(client: Client) -> None:
+@click.option("--renew", is_flag=True, help="On a board: replace it, if requests flood it.")
+def address(client: Client, renew: bool) -> None:
     """Print your address."""
-    click.echo(client.address)
+    click.echo(client.renew_address() if renew else client.address)
 
 
 @client_command

@@ -1,11 +1,12 @@
 """What an application on the board is told by the client that it lives in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar
 
 from pyteems._client.home import Home
 from pyteems._client.planning import Flight, Outcome
 from pyteems._formats.board import Delivered
+from pyteems._formats.params import Params
 
 
 class BoardApp:
@@ -15,6 +16,10 @@ class BoardApp:
     """
 
     owner: ClassVar[str]  # Of its follows and posts in `home.board`.
+
+    @classmethod
+    def runs_on(cls, params: Params) -> bool:
+        return True
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -33,6 +38,9 @@ class BoardApp:
 
     def receive(self, tag: int, post: Delivered) -> None:
         """In the order of the stamps. After a rollback, posts may come a second time."""
+
+    def ran_dry(self, tags: Collection[int], epoch: int) -> None:
+        """For each mailbox that was served: the follows that had no other post waiting."""
 
     def caught_up(self) -> None:
         """A mailbox had room to spare, so no follow had another post waiting."""

@@ -11,15 +11,16 @@ from pyteems._client.board_app import BoardApp
 from pyteems._client.board_store import upload_of
 from pyteems._client.continuity import Stamp
 from pyteems._client.home import Home
+from pyteems._client.messenger import Messenger
 from pyteems._client.notices import Notices
 from pyteems._client.planning import Flight, Outcome, Plan
 from pyteems._client.reports import Reporter
 from pyteems._client.session import Delivery
-from pyteems._formats.board import pack_upload, read_download
+from pyteems._formats.board import pack_upload, places_passed, read_download
 from pyteems._formats.bundles import bundle_body, download_in, mail_bytes, read_notice
 from pyteems._formats.params import has_board
 
-APPS: list[type[BoardApp]] = [Reporter]
+APPS: list[type[BoardApp]] = [Messenger, Reporter]
 
 
 class BoardHandler:
@@ -28,7 +29,7 @@ class BoardHandler:
         self._store, self._board = home.store, home.board
         self._params = home.manifest.params
         self._attachment = attachment
-        self._apps = {app.owner: app(home) for app in APPS}
+        self._apps = {app.owner: app(home) for app in APPS if app.runs_on(self._params)}
         self._next: list[sqlite3.Row] = []
         self._is_starting = True
 
@@ -118,23 +119,30 @@ class BoardHandler:
             return
         if delivery.restored:
             Notices(self._store).restored()
+            self._store.set_continuity(self._continuity)
             for app in self._apps.values():
                 app.restored()
         # A fleet that has the token channel too sends parcels, which have no legend and no posts.
         has_legend = not delivery.folded and len(delivery.plain) > mail_bytes(self._params, False)
         if has_legend and read_notice(delivery.plain).included:
-            self._deliver(delivery.plain)
+            self._deliver(delivery.plain, epoch)
 
-    def _deliver(self, saved: bytes) -> None:
+    def _deliver(self, saved: bytes, epoch: int) -> None:
         download = read_download(self._params, download_in(self._params, saved))
         numbers = read_legend(self._params, saved)
+        passed = places_passed(self._params, download, self._board.turn())
         for post in sorted(download.posts, key=lambda post: post.stamp):
             follow = self._board.advance(numbers[post.follow], post.stamp)
+            if follow is None:  # The session may have begun from an earlier turn too.
+                passed = set()
             if follow and (app := self._apps.get(follow[0])):
                 app.receive(follow[1], post)
         for place, cursor in download.cursors.items():
             self._board.advance(numbers[place], cursor)
         self._board.set_turn(download.turn)
+        for app in self._apps.values():
+            tags = self._board.tags_of(app.owner)
+            app.ran_dry({tags[numbers[at]] for at in passed if numbers[at] in tags}, epoch)
         if len(download.posts) < self._params.post_in and numbers == self._board.table().numbers:
             for app in self._apps.values():
                 app.caught_up()

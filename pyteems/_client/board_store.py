@@ -19,10 +19,21 @@ PostState = Literal["queued", "committed", "unconfirmed"]
 _REPOST_SECONDS = 3600
 # A post is `offered` while a bundle that may have left holds it. Only those sent once need that.
 _UNSETTLED = "state IN ('queued', 'offered')"
-_FIRST_FREE = (
-    "SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT {0} + 1 FROM {1}) "
-    "WHERE free < ? AND NOT EXISTS (SELECT 1 FROM {1} WHERE {0} = free)"
+_FIRST_FREE_PLACE = """
+SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT place + 1 FROM follows)
+WHERE free < ? AND NOT EXISTS (SELECT 1 FROM follows WHERE place = free)
+"""
+_NEXT_CELL = f"""
+SELECT coalesce(
+    (SELECT cell FROM posts WHERE number = ?),
+    (SELECT cell FROM vacated WHERE owner = ? AND tag = ? ORDER BY number),
+    (SELECT unused FROM (SELECT 1 + max(
+        coalesce((SELECT max(cell) FROM posts), -1), coalesce((SELECT max(cell) FROM vacated), -1)
+    ) AS unused) WHERE unused < ?),
+    (SELECT cell FROM vacated ORDER BY number),
+    (SELECT cell FROM posts WHERE pinned = 0 AND NOT {_UNSETTLED} ORDER BY number)
 )
+"""
 
 
 class BoardStore:
@@ -37,7 +48,7 @@ class BoardStore:
         self.unfollow(owner, tag)
         self._run(
             "INSERT INTO follows VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            *(owner, tag, place := self._free("place", "follows", self._params.follows)),
+            *(owner, tag, place := self._free_place()),
             *(follow.key, follow.cursor, json.dumps(follow.ranges)),
         )
         return place is not None
@@ -65,6 +76,10 @@ class BoardStore:
         rows = self._run("SELECT tag, key, place FROM follows WHERE owner = ?", owner)
         return {tag: (key, place is not None) for tag, key, place in rows}
 
+    def tags_of(self, owner: str) -> dict[int, int]:
+        """By the follow's number."""
+        return dict(self._run("SELECT number, tag FROM follows WHERE owner = ?", owner).fetchall())
+
     def free_places(self) -> int:
         return self._params.follows - int(
             self._run("SELECT count(place) FROM follows").fetchone()[0]
@@ -91,6 +106,9 @@ class BoardStore:
         self._run("UPDATE follows SET cursor = ? WHERE number = ?", cursor, number)
         return row["owner"], row["tag"]
 
+    def turn(self) -> int:
+        return int(self._run("SELECT turn FROM identity").fetchone()[0])
+
     def set_turn(self, turn: int) -> None:
         self._run("UPDATE identity SET turn = ?", turn)
 
@@ -112,8 +130,9 @@ class BoardStore:
         It takes the cell of `replacing`, or a free one, or that of the oldest settled post that is
         not pinned. With `once` it is not sent again if it may have appeared.
         """
-        if (cell := self._cell(replacing)) is None:
+        if (cell := self._cell(owner, tag, replacing)) is None:
             return None
+        self._run("DELETE FROM vacated WHERE cell = ?", cell)
         return self._run(
             "REPLACE INTO posts (owner, tag, serial, cell, key, body, attributes, lifetime, "
             "pinned, once) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -131,7 +150,12 @@ class BoardStore:
         self.release_all("number = ?", number)
 
     def release_all(self, condition: str, *values: object) -> None:
-        self._run(f"DELETE FROM posts WHERE {condition}", *values)
+        where = f"FROM posts WHERE {condition}"
+        self._run(f"INSERT INTO vacated SELECT NULL, cell, owner, tag {where}", *values)
+        self._run(f"DELETE {where}", *values)
+
+    def unpin(self, condition: str, *values: object) -> None:
+        self._run(f"UPDATE posts SET pinned = 0 WHERE pinned AND {condition}", *values)
 
     def posts(self, condition: str, *values: object) -> list[sqlite3.Row]:
         """Oldest first. The condition is SQL from this package."""
@@ -144,7 +168,7 @@ class BoardStore:
         return self._params.post_keep - int(pinned)
 
     def has_cell(self) -> bool:
-        return self._cell(None) is not None
+        return self._cell("", 0, None) is not None
 
     def unsettled(self) -> list[sqlite3.Row]:
         return self.posts(_UNSETTLED)
@@ -152,16 +176,13 @@ class BoardStore:
     def set_state(self, number: int, state: str, epoch: int = 0) -> None:
         self._run("UPDATE posts SET state = ?, epoch = ? WHERE number = ?", state, epoch, number)
 
-    def _cell(self, replacing: int | None) -> int | None:
-        for row in self.posts("number = ?", replacing):
-            return int(row["cell"])
-        if (cell := self._free("cell", "posts", self._params.post_keep)) is None:
-            query = f"SELECT cell FROM posts WHERE NOT pinned AND NOT {_UNSETTLED} ORDER BY number"
-            (cell,) = self._run(f"{query} LIMIT 1").fetchone() or (None,)
-        return cell
+    def _cell(self, owner: str, tag: int, replacing: int | None) -> int | None:
+        """A reader can see a post vanish, so a cell goes to another tag as late as can be."""
+        (cell,) = self._run(_NEXT_CELL, replacing, owner, tag, self._params.post_keep).fetchone()
+        return None if cell is None else int(cell)
 
-    def _free(self, column: str, table: str, count: int) -> int | None:
-        free: int | None = self._run(_FIRST_FREE.format(column, table), count).fetchone()[0]
+    def _free_place(self) -> int | None:
+        free: int | None = self._run(_FIRST_FREE_PLACE, self._params.follows).fetchone()[0]
         return free
 
     # Rollbacks

@@ -14,16 +14,24 @@ from textual.css.query import NoMatches
 from textual.widgets import Footer, OptionList, Static
 
 from pyteems._client import wording
-from pyteems._client.chat_commands import HELP, name_of, obey
+from pyteems._client.chat_commands import HELP, Entry, key_of, name_of, obey
 from pyteems._client.client import Client
 from pyteems._client.composer import Composer
-from pyteems._client.records import Contact
+from pyteems._client.records import Contact, Group
 from pyteems._client.safe_text import printable
 from pyteems._client.scrollback import Scrollback
 from pyteems._errors import TeemsError
 from pyteems._formats.durations import format_duration
 
 _REFRESH_SECONDS = 0.25
+_KINDS = {
+    "plain": "group",
+    "anonymous": "anonymous group",
+    "announce": "announcements",
+    "box": "tip box",
+    "thread": "anonymous tips",
+    "tip": "anonymous tips",
+}
 
 
 class Chat(App[None]):
@@ -50,9 +58,9 @@ class Chat(App[None]):
         super().__init__()
         self._client = client
         self._rings = bell
-        self._contacts: list[Contact] = []
-        self._selected = ""  # An address, since the list can change under the cursor.
-        self._drafts: dict[str, str] = {}  # By address, except the one in the composer.
+        self._contacts: list[Entry] = []
+        self._selected = ""  # A key, since the list can change under the cursor.
+        self._drafts: dict[str, str] = {}  # By key, except the one in the composer.
         self._unread: Counter[str] = Counter()
         self._newest = client._newest_id()
         self._first_epoch = self._epoch = client.epoch
@@ -99,13 +107,13 @@ class Chat(App[None]):
     # What the user does
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._select(self._contacts[event.option_index].address)
+        self._select(key_of(self._contacts[event.option_index]))
         self._redraw()
 
     def action_select(self, step: int) -> None:
         if current := self._current():
             place = (self._contacts.index(current) + step) % len(self._contacts)
-            self._select(self._contacts[place].address)
+            self._select(key_of(self._contacts[place]))
             self._redraw()
 
     def action_page(self, step: int) -> None:
@@ -115,14 +123,14 @@ class Chat(App[None]):
     def action_help(self) -> None:
         self.notify(HELP, title="Commands", timeout=15, markup=False)
 
-    def _select(self, address: str) -> None:
+    def _select(self, key: str) -> None:
         """A draft stays with the contact that it was written to."""
         if self._selected:
             composer = self.query_one(Composer)
             self._drafts[self._selected] = composer.value
-            composer.value = self._drafts.pop(address, "")
+            composer.value = self._drafts.pop(key, "")
             composer.action_end()
-        self._selected = address
+        self._selected = key
         self.query_one(Scrollback).restart()
 
     def _submit(self) -> None:
@@ -159,8 +167,8 @@ class Chat(App[None]):
                 if reply.select:
                     self._select(reply.select)
 
-    def _current(self) -> Contact | None:
-        chosen = (contact for contact in self._contacts if contact.address == self._selected)
+    def _current(self) -> Entry | None:
+        chosen = (contact for contact in self._contacts if key_of(contact) == self._selected)
         return next(chosen, None)
 
     # What the user sees
@@ -174,16 +182,16 @@ class Chat(App[None]):
             self._show_status(Text(printable(str(error)), "red"))
 
     def _draw(self) -> None:
-        self._contacts = self._client.contacts()
+        self._contacts = [*self._client.contacts(), *self._client.groups()]
         if self._contacts and self._current() is None:
-            self._select(self._contacts[0].address)
+            self._select(key_of(self._contacts[0]))
         current = self._current()
         arrived = self._client.inbox(after=self._newest)
         if arrived and self._rings:
             self.bell()
         for letter in arrived:
             self._newest = letter.id
-            self._unread[letter.contact] += 1
+            self._unread[letter.group or letter.contact] += 1
         if current is not None and current.name is not None:
             del self._unread[current.name]
         self._announce_notices()
@@ -215,7 +223,7 @@ class Chat(App[None]):
             for line in self.query("#status").results(Static):
                 line.update(status)
 
-    def _draw_contacts(self, current: Contact | None) -> None:
+    def _draw_contacts(self, current: Entry | None) -> None:
         options = self.query_one(OptionList)
         labels = [self._label(contact) for contact in self._contacts]
         if labels != self._shown_contacts:
@@ -223,24 +231,28 @@ class Chat(App[None]):
             options.clear_options().add_options(labels)
         options.highlighted = None if current is None else self._contacts.index(current)
 
-    def _label(self, contact: Contact) -> Text:
-        label = Text(contact.name or contact.address[:14] + "…")
-        if contact.state != "connected":
+    def _label(self, contact: Entry) -> Text:
+        label = Text.assemble(
+            ("# " * isinstance(contact, Group), "dim"), contact.name or key_of(contact)[:14] + "…"
+        )
+        if contact.state not in ("connected", "owner", "member"):
             label.append(f" {contact.state}", "italic")
-        if contact.verified:
+        if isinstance(contact, Contact) and contact.verified:
             label.append(" ✓", "green")
         if unread := self._unread[contact.name or ""]:
             label.append(f" ({unread})", "bold yellow")
-        if self._drafts.get(contact.address):
+        if self._drafts.get(key_of(contact)):
             label.append(" draft", "dim")
         return label
 
-    def _draw_page(self, current: Contact | None) -> None:
+    def _draw_page(self, current: Entry | None) -> None:
         scroll = self.query_one(Scrollback)
         scroll.border_title = self._title(current) if current else None
         if current is None:
             scroll.show_text(f"Your address is\n{self._client.address}\n\n{HELP}")
-        elif (name := current.name) is None:
+        elif isinstance(current, Group) and (text := _introduction(current)):
+            scroll.show_text(text)
+        elif isinstance(current, Contact) and current.name is None:
             note = (
                 current.note and f"Their note, which proves nothing: {printable(current.note)}\n\n"
             )
@@ -249,16 +261,26 @@ class Chat(App[None]):
                 "them a contact. Until then they cannot tell that you saw their request."
             )
         else:
+            name = name_of(current)
             notices = [notice for notice in self._notices if notice.contact in (None, name)]
             transfers = [each for each in self._client.transfers() if each.contact == name]
             scroll.show_letters(lambda n: self._client.history(name, last=n), notices, transfers)
 
-    def _title(self, current: Contact) -> Text:
+    def _title(self, current: Entry) -> Text:
         if current.name is None:
             return Text("Request")
         lifetime = self._client.lifetime(current.name)
         marks = [
-            "verified" * current.verified,
+            "verified" * current.verified if isinstance(current, Contact) else _KINDS[current.kind],
             f"kept {format_duration(lifetime)}" if lifetime else "",
         ]
         return Text(" · ".join([current.name, *(mark for mark in marks if mark)]))
+
+
+def _introduction(group: Group) -> str:
+    """In place of the letters, where there can be none to show."""
+    if group.state == "invited":
+        return f"{group.owner} has added you. /accept joins, and /leave declines."
+    if group.kind == "box" and group.address:
+        return f"Publish this. Each writer appears as a thread of its own.\n\n{group.address}"
+    return ""

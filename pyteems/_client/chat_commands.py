@@ -5,16 +5,16 @@ import re
 from typing import NamedTuple
 
 from pyteems._client import wording
-from pyteems._client.address import Address
+from pyteems._client.address import parse_address
 from pyteems._client.client import Client
-from pyteems._client.records import Contact
+from pyteems._client.records import Contact, Group, GroupKind
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
 from pyteems._formats.sizes import parse_size
 
 HELP = """\
 /add NAME ADDRESS [-- NOTE]
-/accept NAME  the selected request
+/accept [NAME]  a request or group
 /file PATH  send a file
 /cancel [ID]  stop the last file
 /save [ID] PATH  copy a file out
@@ -22,50 +22,72 @@ HELP = """\
 /expire [TIME|off]  of new letters
 /rename NAME, /readdress ADDRESS
 /block, /unblock, /quota [SIZE]
+/receipts [on|off]
+/group NAME [--anonymous|--announce]
+/invite NAME, NAME…, /kick NAME
+/members, /leave
+/tipbox NAME, /tip NAME BOX
 /delete  the letters, /remove  all
 /address  copy yours, /bell, /quit
 //text  a text that starts with /
 Ctrl+J  a new line"""
 # A name may have spaces, and so may a pasted address.
-_NAME_AND_ADDRESS = re.compile(r"(.*?)\s+((?:[^\w\s]|_)*teems\d.*|\S*)", re.DOTALL | re.IGNORECASE)
+_NAME_AND_ADDRESS = re.compile(
+    r"(.*?)\s+((?:[^\w\s]|_)*(?:teems|tips)\d.*|\S*)", re.DOTALL | re.IGNORECASE
+)
 _ID_AND_PATH = re.compile(r"(?:(\d{1,18})\s+)?(.*)", re.DOTALL)
+
+
+Entry = Contact | Group
 
 
 class Reply(NamedTuple):
     text: str = ""
-    select: str = ""  # An address.
+    select: str = ""  # See `key_of`.
 
 
-def name_of(current: Contact | None) -> str:
+def key_of(entry: Entry) -> str:
+    """What stays the same while the list changes."""
+    return entry.address if isinstance(entry, Contact) else _group_key(entry.name)
+
+
+def _group_key(name: str) -> str:
+    return f"#{name.strip()}"
+
+
+def name_of(current: Entry | None) -> str:
     if current is None or current.name is None:
         raise InputError("first select a contact, or make one with /add or /accept")
     return current.name
 
 
-def obey(client: Client, current: Contact | None, command: str, argument: str) -> Reply:
+def obey(client: Client, current: Entry | None, command: str, argument: str) -> Reply:
     match command:
         case "/add":
             wanted, _, note = argument.partition(" -- ")
             if not (parts := _NAME_AND_ADDRESS.fullmatch(wanted)):
                 raise InputError("write /add NAME ADDRESS")
             client.add(parts[1], parts[2], note=note)
-            return Reply(select=str(Address.parse(parts[2])))
-        case "/accept" if current is not None and current.name is None:
+            return Reply(select=str(parse_address(parts[2])))
+        case "/accept" if isinstance(current, Group):
+            client.accept_group(current.name)
+        case "/accept" if isinstance(current, Contact) and current.name is None:
             client.add(argument, current.address)
         case "/block" if current is not None:
-            client.block(argument or current.address)
+            client.block(argument or current.name or key_of(current))
         case "/remove" if current is not None:
-            _demand_consent(command, argument, "the contact, and all its letters and files")
-            client.remove(current.name or current.address)
+            _demand_consent(command, argument, "it, and all its letters and files")
+            client.remove(current.name or key_of(current))
         case "/accept" | "/block" | "/remove":
             raise InputError(f"first select what to {command[1:]}, with the arrow keys")
         case "/unblock":
             client.unblock(argument or name_of(current))
         case "/rename":
             client.rename(name_of(current), argument)
+            return Reply(select=_group_key(argument) * isinstance(current, Group))
         case "/readdress":
             client.readdress(name_of(current), argument)
-            return Reply(select=str(Address.parse(argument)))
+            return Reply(select=str(parse_address(argument)))
         case "/delete":
             _demand_consent(command, argument, "this conversation's letters and files")
             client.delete(name_of(current))
@@ -87,6 +109,52 @@ def obey(client: Client, current: Contact | None, command: str, argument: str) -
             if argument:
                 client.set_quota(name_of(current), parse_size(argument))
             return Reply(wording.quota(*client.quota(name_of(current))))
+        case "/receipts":
+            if argument not in ("", "on", "off"):
+                raise InputError("write /receipts on, or /receipts off")
+            if argument:
+                client.set_receipts(name_of(current), argument == "on")
+            return Reply(wording.receipts(client.receipts(name_of(current))))
+        case _:
+            return _obey_for_groups(client, current, command, argument)
+    return Reply()
+
+
+def _obey_for_groups(client: Client, current: Entry | None, command: str, argument: str) -> Reply:
+    match command:
+        case "/group":
+            name, _, option = argument.partition(" --")
+            kinds: dict[str, GroupKind] = {
+                "": "plain",
+                "anonymous": "anonymous",
+                "announce": "announce",
+            }
+            if option not in kinds:
+                raise InputError("write /group NAME, and then --anonymous, --announce or nothing")
+            client.create_group(name, kind=kinds[option])
+            return Reply(select=_group_key(name))
+        case "/tipbox":
+            client.create_tip_box(argument)
+            return Reply(select=_group_key(argument))
+        case "/tip":
+            if not (parts := _NAME_AND_ADDRESS.fullmatch(argument)):
+                raise InputError("write /tip NAME BOX")
+            client.open_tip_box(parts[1], parts[2])
+            return Reply(select=_group_key(parts[1]))
+        case "/invite" if isinstance(current, Group):
+            is_one = any(contact.name == argument for contact in client.contacts())
+            client.add_members(current.name, *([argument] if is_one else argument.split(",")))
+        case "/kick" if isinstance(current, Group):
+            client.remove_member(current.name, argument)
+        case "/members" if isinstance(current, Group):
+            return Reply(wording.company(current) or "nobody else")
+        case "/leave" if isinstance(current, Group):
+            _demand_consent(
+                command, argument, "your keys to it" + ", and ends it" * (current.state == "owner")
+            )
+            client.leave_group(current.name)
+        case "/invite" | "/kick" | "/members" | "/leave":
+            raise InputError("first select a group, or make one with /group")
         case _:
             raise InputError(f"there is no command {command}; /help lists them")
     return Reply()

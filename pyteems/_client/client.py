@@ -9,19 +9,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pyteems._client import contacts, downloads, erasure, reports, transfers
+from pyteems._client import downloads, erasure, reports, sending, transfers
 from pyteems._client import passphrase as passphrases
 from pyteems._client import proxy as proxies
+from pyteems._client.address_book import AddressBook
 from pyteems._client.background import online_in_background
 from pyteems._client.conversation import Conversation
 from pyteems._client.enrolment import enrol
-from pyteems._client.envelope import MAX_UNFRAMED_FILE_BYTES, Envelope
+from pyteems._client.envelope import Envelope
 from pyteems._client.home import Home
-from pyteems._client.records import Contact, ContactState, Letter, Notice, Transfer
+from pyteems._client.names import find
+from pyteems._client.records import Letter, Notice, Transfer
 from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
 from pyteems._errors import InputError, TeemsError
-from pyteems._formats.bundles import NO_TOKEN, check_fleet
+from pyteems._formats.bundles import check_fleet
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
 from pyteems._formats.params import has_board, is_paced, whole_number
@@ -31,7 +33,7 @@ _MOST_PACE = 4096
 _Path = str | os.PathLike[str]
 
 
-class Client:
+class Client(AddressBook):
     """A user of the messenger, who lives in a home folder. Use it from one thread.
 
     Only `create`, `sync` and `online` touch the network. The rest reads and writes the home, and
@@ -85,11 +87,6 @@ class Client:
         self.close()
 
     @property
-    def address(self) -> str:
-        """What others need in order to add this user."""
-        return str(self._home.address)
-
-    @property
     def attested(self) -> bool:
         """False for a user made with `insecure_no_attestation`."""
         return not self._home.identity.insecure
@@ -126,72 +123,6 @@ class Client:
         with self._store.writing():
             self._store.set_manifest(fleet.dumps())
 
-    def add(self, name: str, address: str, *, note: str = "") -> None:
-        """Asks for contact, or accepts a request. The name stays here; the note is for them."""
-        with self._store.writing():
-            contacts.add(self._home, name, address, note)
-
-    def rename(self, name: str, new_name: str) -> None:
-        with self._store.writing():
-            contacts.rename(self._home, name, new_name)
-
-    def readdress(self, name: str, address: str) -> None:
-        """Gives a contact a new address. It keeps its letters, and gets those not yet delivered."""
-        with self._store.writing():
-            contacts.readdress(self._home, name, address)
-
-    def remove(self, name_or_address: str) -> None:
-        """Forgets a request, or a contact with all its letters and downloads."""
-        with self._store.writing():
-            contacts.remove(self._home, name_or_address)
-
-    def safety_number(self, name: str) -> str:
-        """60 digits, which the contact sees too if each has the other's true address."""
-        with self._store.reading():
-            return contacts.safety_number(self._home, name)
-
-    def verify(self, name: str, number: str | None) -> None:
-        """Marks a contact as verified if the number that it gave is right. None unmarks it."""
-        with self._store.writing():
-            contacts.verify(self._home, name, number)
-
-    def block(self, name_or_address: str) -> None:
-        """Drops what they send, sends them nothing, and lets their token lapse."""
-        with self._store.writing():
-            contacts.block(self._home, name_or_address)
-
-    def unblock(self, name: str) -> None:
-        with self._store.writing():
-            contacts.unblock(self._home, name)
-
-    def quota(self, name: str) -> tuple[int, int]:
-        """The bytes that a contact's letters take here, and the most that they may."""
-        with self._store.reading():
-            conversation = contacts.find(self._home, name)
-            downloads.recount(self._home, conversation)
-        return conversation.stored_bytes, conversation.quota_bytes
-
-    def set_quota(self, name: str, size: int) -> None:
-        """Sets the bytes that a contact's letters may take here. Any more wait with the contact."""
-        size = whole_number("size", size, 0, 2**60)
-        with self._store.writing():
-            conversation = contacts.find(self._home, name)
-            conversation.quota_bytes = size
-            downloads.recount(self._home, conversation)
-            self._store.save_conversation(conversation)
-
-    def contacts(self) -> list[Contact]:
-        """Contacts in the order in which they were added, then requests."""
-        with self._store.reading():
-            epoch = self._store.epoch()
-            known, asking = self._store.parties(), self._store.requests()
-        return [
-            Contact(c.name, str(c.address), _state(c, epoch), bool(c.verified)) for c in known
-        ] + [
-            Contact(None, str(address), "blocked" if blocked else "waiting", note=note)
-            for address, blocked, note in asking
-        ]
-
     def send(self, name: str, text: str) -> int:
         """Queues a text of up to 64 KiB, and returns the letter's id."""
         return self._queue(name, Envelope.of_text(text))
@@ -214,7 +145,8 @@ class Client:
             if row["length"] is None or max(row["taken"], row["repeated"]) >= row["length"]:
                 why = "has already left" if row["outgoing"] else "is not yours"
                 raise InputError(f"letter {letter} {why}")
-            if row["taken"] and not contacts.find(self._home, row["name"]).peer_upgraded:
+            party = self._store.party(row["conversation"])
+            if row["taken"] and isinstance(party, Conversation) and not party.peer_upgraded:
                 raise InputError(
                     f"{row['name']}'s client is too old to drop a letter that has begun"
                 )
@@ -235,18 +167,18 @@ class Client:
     def delete(self, name: str) -> None:
         """Deletes a conversation here, with its downloads. What is queued is still sent."""
         with self._store.writing():
-            erasure.erase_conversation(self._home, contacts.find(self._home, name).number)
+            erasure.erase_conversation(self._home, find(self._home, name).number)
 
     def lifetime(self, name: str) -> int | None:
         """The seconds after which a conversation's new letters disappear."""
         with self._store.reading():
-            return contacts.find(self._home, name).lifetime or None
+            return find(self._home, name).lifetime or None
 
     def set_lifetime(self, name: str, seconds: int | None) -> None:
         """Later letters disappear here, and yours at the contact too. None keeps them."""
         seconds = 0 if seconds is None else whole_number("seconds", seconds, 1, 2**32 - 1)
         with self._store.writing():
-            party = contacts.find(self._home, name)
+            party = find(self._home, name)
             party.lifetime = seconds
             self._store.save_conversation(party)
 
@@ -269,9 +201,9 @@ class Client:
         return self._letters("outgoing AND letters.number > ?", _id("after", after))
 
     def history(self, name: str, *, last: int = 200) -> list[Letter]:
-        """The last letters to and from one contact, oldest first."""
+        """The last letters to and from one contact or group, oldest first."""
         with self._store.reading():
-            number = contacts.find(self._home, name).number
+            number = find(self._home, name).number
         return self._letters("letters.conversation = ?", number, newest=_id("last", last))
 
     def notices(self, *, after: int = 0) -> list[Notice]:
@@ -353,18 +285,7 @@ class Client:
 
     def _queue(self, name: str, envelope: Envelope) -> int:
         with self._store.writing():
-            conversation = contacts.find(self._home, name)
-            if conversation.blocked:
-                raise InputError(f"{conversation.name!r} is blocked; unblock them first")
-            is_old = conversation.stream.received and not conversation.peer_upgraded
-            if is_old and len(envelope.content) > MAX_UNFRAMED_FILE_BYTES:
-                raise InputError(
-                    f"the file is too large for {conversation.name!r}, whose client took only "
-                    "1 MiB when it last wrote; ask them to upgrade and write to you"
-                )
-            return self._store.add_letter(
-                conversation.number, envelope, outgoing=True, lifetime=conversation.lifetime
-            )
+            return sending.queue(self._home, find(self._home, name), envelope)
 
     def _row(self, letter: int) -> sqlite3.Row:
         for row in self._store.letters("letters.number = ?", _id("letter", letter)):
@@ -389,8 +310,9 @@ class Client:
         if file_name and not row["outgoing"] and not row["unsaved"]:
             path = self._home.path_of(row)
         time, text = _time(row), row["text"].decode(errors="replace")
+        who, group = row["writer_name"] or row["name"], row["name"] if row["is_group"] else None
         return Letter(
-            row["number"], row["name"], row["state"], time, text, file_name, path, row["size"]
+            row["number"], who, row["state"], time, text, file_name, path, row["size"], group
         )
 
 
@@ -401,11 +323,3 @@ def _id(name: str, value: int) -> int:
 
 def _time(row: sqlite3.Row) -> datetime:
     return datetime.fromtimestamp(row["time"], UTC)
-
-
-def _state(conversation: Conversation, epoch: int) -> ContactState:
-    if conversation.blocked:
-        return "blocked"
-    if conversation.can_write(epoch):
-        return "connected"
-    return "requested" if conversation.held == NO_TOKEN else "reconnecting"

@@ -1,23 +1,26 @@
-"""The user's list, and the lanes that contacts occupy. The caller holds the transaction."""
+"""The user's contacts, and the lanes that they occupy. The caller holds the transaction."""
 
 import hashlib
 import re
 import secrets
-import unicodedata
 from collections.abc import Sequence
 
-from pyteems._client import erasure
-from pyteems._client.address import Address
+from pyteems._client import board_limits, erasure, membership
+from pyteems._client.address import Address, AnyAddress, BoardAddress, parse_address
 from pyteems._client.conversation import Conversation
+from pyteems._client.group import GroupParty
 from pyteems._client.home import Home
 from pyteems._client.lease import TokenClock
+from pyteems._client.names import MAX_NAME_CHARACTERS, checked_name, find, named
 from pyteems._client.packets import MAX_NOTE_BYTES, Hello, pair_keys
+from pyteems._client.pair import MOST_SWITCHES, Pair
+from pyteems._client.party import Party
 from pyteems._client.safe_text import printable
 from pyteems._errors import InputError
-from pyteems._formats.bundles import terms
+from pyteems._formats.bundles import check_fleet, terms
 from pyteems._formats.params import Params, has_board
 
-MAX_NAME_CHARACTERS = 40
+AnyContact = Conversation | Pair
 _SAFETY_DIGITS = 60
 
 
@@ -28,34 +31,33 @@ def free_lane(params: Params, conversations: Sequence[Conversation], epoch: int)
     return secrets.choice(free) if free else None
 
 
-def named(home: Home, name: str) -> Conversation | None:
-    wanted = _folded(name)
-    return next((party for party in home.store.parties() if _folded(party.name) == wanted), None)
+def known(home: Home) -> list[AnyContact]:
+    return [party for party in home.store.parties() if isinstance(party, AnyContact)]
 
 
-def find(home: Home, name: str) -> Conversation:
-    party = named(home, name)
-    if party is None:
-        raise InputError(f"there is no contact named {name!r}; `teems user contacts` lists them")
+def find_contact(home: Home, name: str) -> AnyContact:
+    party = find(home, name)
+    if not isinstance(party, AnyContact):
+        raise InputError(f"{party.name!r} is a group, not a contact")
     return party
 
 
 def add(home: Home, name: str, text: str, note: str) -> None:
-    if has_board(home.manifest.params):
-        raise InputError("the messenger needs a fleet with the token channel, and no board")
     name, address, note = checked_name(name), _checked_address(home, text), _checked_note(note)
-    known, namesake = _at(home, address), named(home, name)
-    if known != namesake:
-        if known is not None:
-            raise InputError(f"this address is already the contact {known.name!r}")
+    contact, namesake = _at(home, address), named(home, name)
+    if contact != namesake:
+        if contact is not None:
+            raise InputError(f"this address is already the contact {contact.name!r}")
+        if isinstance(namesake, GroupParty):
+            raise InputError(f"the name {name!r} is taken by a group")
         raise InputError(
             f"the name {name!r} is taken by a contact with another address; "
             "`teems user readdress` gives it a new one"
         )
-    if known is None:
-        known = _begin(home, name, address)
-    known.note = note or known.note
-    home.store.save_conversation(known)
+    if contact is None:
+        contact = _begin(home, name, address)
+    contact.note = note or contact.note
+    _ask_again(home, contact, address)
     unblock(home, name)
 
 
@@ -69,35 +71,46 @@ def rename(home: Home, name: str, new_name: str) -> None:
 
 def remove(home: Home, who: str) -> None:
     """Takes a name, or the address of a contact or a request."""
-    party, address = _whom(home, who)
-    if party is not None:
-        erasure.erase_conversation(home, party.number)
-        _retire(home, party)
-    elif home.store.take_request(address) is None:
-        raise InputError("no contact or request has this address")
+    party = _whom(home, who)
+    if not isinstance(party, Party):
+        if home.store.take_request(party) is None:
+            raise InputError("no contact or request has this address")
+        return
+    if isinstance(party, GroupParty):
+        membership.leave(home, party)
+    erasure.erase_conversation(home, party.number)
+    _retire(home, party)
+    home.store.forget_conversation(party.number)
 
 
 def readdress(home: Home, name: str, text: str) -> None:
-    old, address = find(home, name), _checked_address(home, text)
-    known = _at(home, address)
-    if known == old:
+    old, address = find_contact(home, name), _checked_address(home, text)
+    contact = _at(home, address)
+    if contact == old:
+        _ask_again(home, old, address)
         return
-    if known is not None:
-        raise InputError(f"this address is already the contact {known.name!r}")
-    home.store.save_conversation(old.retired())
+    if contact is not None:
+        raise InputError(f"this address is already the contact {contact.name!r}")
+    _retire(home, old)
     new = _begin(home, old.name, address)
     new.lifetime, new.quota_bytes = old.lifetime, old.quota_bytes
     new.stored_bytes, new.blocked = old.stored_bytes, old.blocked
+    if isinstance(old, Pair) and isinstance(new, Pair):
+        new.switches = old.switches % 2
     home.store.save_conversation(new)
+    # Control letters hold groups' keys.
+    home.store.finish(
+        "conversation = ? AND letter IN (SELECT number FROM letters WHERE is_control)", old.number
+    )
     home.store.move_letters(old.number, new.number)
-    _retire(home, old)
+    home.store.forget_conversation(old.number)
 
 
 def block(home: Home, who: str) -> None:
-    """Takes a contact's name, or any address."""
-    party, address = _whom(home, who)
-    if party is None:
-        home.store.block_requests(address)
+    """Takes a name, or any address."""
+    party = _whom(home, who)
+    if not isinstance(party, Party):
+        home.store.block_requests(party)
         return
     party.blocked = True
     home.store.save_conversation(party)
@@ -107,15 +120,26 @@ def unblock(home: Home, name: str) -> None:
     party = find(home, name)
     if not party.blocked:
         return
-    if terms(party.granted).last < home.store.epoch():
+    if isinstance(party, Conversation) and terms(party.granted).last < home.store.epoch():
         party.lane = _lane(home)
     party.blocked = False
     home.store.save_conversation(party)
 
 
+def set_receipts(home: Home, name: str, is_on: bool) -> None:
+    pair = find_contact(home, name)
+    if not isinstance(pair, Pair):
+        raise InputError("on the token channel, receipts go in fixed turns and are always on")
+    if pair.gives_receipts != is_on:
+        if pair.switches == MOST_SWITCHES:
+            raise InputError(f"the receipts for {pair.name!r} have been switched too often")
+        pair.switch_receipts()
+        home.store.save_conversation(pair)
+
+
 def safety_number(home: Home, name: str) -> str:
     """The same for both, and for nobody who stands between them."""
-    keys = sorted((home.address.key, find(home, name).address.key))
+    keys = sorted((home.address.key, find_contact(home, name).address.key))
     digest = hashlib.sha512(b"TEEMS safety number 1" + b"".join(keys)).digest()
     digits = f"{int.from_bytes(digest, 'little') % 10**_SAFETY_DIGITS:0{_SAFETY_DIGITS}}"
     return " ".join(re.findall(".....", digits))
@@ -123,7 +147,7 @@ def safety_number(home: Home, name: str) -> str:
 
 def verify(home: Home, name: str, number: str | None) -> None:
     """Sets the mark if the number is right, and takes it away for None."""
-    party = find(home, name)
+    party = find_contact(home, name)
     if number is not None:
         digits = "".join(str(int(sign)) for sign in number if sign.isdecimal())
         if len(digits) != _SAFETY_DIGITS:
@@ -137,41 +161,63 @@ def verify(home: Home, name: str, number: str | None) -> None:
     home.store.save_conversation(party)
 
 
-def checked_name(name: str) -> str:
-    name = name.strip()
-    if not 1 <= len(name) <= MAX_NAME_CHARACTERS or printable(name) != name:
-        raise InputError(
-            f"a contact's name has 1 to {MAX_NAME_CHARACTERS} printable characters, "
-            "and comes before the address"
-        )
-    return name
+def new_pair(home: Home, name: str, address: BoardAddress) -> Pair:
+    try:
+        ours, theirs = home.keys.static_labels(address.key)
+    except ValueError:
+        raise InputError("the key in this address is not a usable one") from None
+    return Pair(name, address, ours.secret, theirs.secret, address.requests)
 
 
-def _begin(home: Home, name: str, address: Address) -> Conversation:
-    write_key, read_key = pair_keys(home.identity.private_key, home.address, address)
-    conversation = Conversation(name, address, write_key, read_key, _lane(home))
-    if hello := Hello.open(read_key, home.store.take_request(address) or b""):
-        conversation.receive_hello(hello, TokenClock(home.store.epoch()))
-    home.store.add_conversation(conversation)
-    return conversation
+def _begin(home: Home, name: str, address: AnyAddress) -> AnyContact:
+    contact: AnyContact
+    if isinstance(address, BoardAddress):
+        board_limits.check_room(home.store, home.manifest.params)
+        contact = new_pair(home, name, address)
+        contact.waiting_hello = home.store.take_request(address) or b""
+        if address.requests == home.keys.static_labels(address.key)[0].posting:
+            contact.reading = home.keys.static_labels(address.key)[1].reading
+    else:
+        write_key, read_key = pair_keys(home.identity.private_key, home.address, address)
+        contact = Conversation(name, address, write_key, read_key, _lane(home))
+        if hello := Hello.open(read_key, home.store.take_request(address) or b""):
+            contact.receive_hello(hello, TokenClock(home.store.epoch()))
+    home.store.add_conversation(contact)
+    return contact
 
 
-def _retire(home: Home, party: Conversation) -> None:
-    home.store.save_conversation(party.retired())
-    home.store.forget_conversation(party.number)
+def _ask_again(home: Home, contact: AnyContact, address: AnyAddress) -> None:
+    """On a board a request is posted once, perhaps to an address that has been replaced since."""
+    if isinstance(contact, Pair) and isinstance(address, BoardAddress):
+        contact.address = address
+        if not contact.posting:
+            contact.hellos, contact.is_hello_due, contact.hello_time = address.requests, True, 0
+    home.store.save_conversation(contact)
+
+
+def _retire(home: Home, party: Party) -> None:
     home.store.scrub_after_commit()
+    if isinstance(party, Conversation):
+        home.store.save_conversation(party.retired())
+        return
+    if isinstance(party, Pair):
+        membership.forget_contact(home, party)
+        home.board.release_all("owner = ? AND tag = ?", board_limits.OWNER, party.number)
+        home.board.unfollow(board_limits.OWNER, party.number)
+    home.store.blank_conversation(party.number)
 
 
-def _at(home: Home, address: Address) -> Conversation | None:
-    return next((party for party in home.store.parties() if party.address == address), None)
+def _at(home: Home, address: AnyAddress) -> AnyContact | None:
+    if isinstance(address, BoardAddress):
+        return next(iter(home.store.pairs("substr(address, 1, 32) = ?", address.key)), None)
+    return next((contact for contact in known(home) if contact.address == address), None)
 
 
-def _whom(home: Home, who: str) -> tuple[Conversation | None, Address]:
+def _whom(home: Home, who: str) -> Party | AnyAddress:
     if len(who) <= MAX_NAME_CHARACTERS:
-        party = find(home, who)
-        return party, party.address
+        return find(home, who)
     address = _checked_address(home, who)
-    return _at(home, address), address
+    return _at(home, address) or address
 
 
 def _lane(home: Home) -> int:
@@ -185,10 +231,6 @@ def _lane(home: Home) -> int:
     return lane
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
 def _checked_note(note: str) -> str:
     note = note.strip()
     if printable(note) != note or len(note.encode()) > MAX_NOTE_BYTES:
@@ -196,10 +238,20 @@ def _checked_note(note: str) -> str:
     return note
 
 
-def _checked_address(home: Home, text: str) -> Address:
-    address = Address.parse(text)
-    if address.fleet != home.address.fleet or address.client >= home.manifest.params.clients:
+def _checked_address(home: Home, text: str) -> AnyAddress:
+    address, params = parse_address(text), home.manifest.params
+    if isinstance(address, Address) and has_board(params):
+        raise InputError(
+            "this address belongs to another fleet, which has no board; "
+            "`teems user address` shows its user the new one after a move"
+        )
+    if isinstance(address, BoardAddress):
+        if not has_board(params):
+            raise InputError("this address belongs to another fleet, which has a board")
+    elif address.fleet != home.address.fleet or address.client >= params.clients:
         raise InputError("this address belongs to another fleet")
-    if address.client == home.address.client:
+    else:
+        check_fleet(params)
+    if address.key == home.address.key or address.client == home.address.client:
         raise InputError("this is your own address")
     return address

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pyteems._client.address import Address
 from pyteems._client.lease import TokenClock
 from pyteems._client.packets import Hello, Packet, announcing_cell, seal_note
-from pyteems._client.party import Party
+from pyteems._client.party import Peer, next_generation
 from pyteems._client.pieces import Piece
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.stream import Stream, Window
@@ -14,7 +14,6 @@ from pyteems._formats.bundles import NO_TOKEN, Outgoing, terms
 
 MAX_HELLO_GAP = 32
 _FRAMED = 0x80  # In a record's first byte.
-_LAST_GENERATION = 2**32 - 1
 _SPARE_PACKETS = 4  # For bundles that come late or are lost.
 
 
@@ -32,7 +31,7 @@ class Sent:
 
 
 @dataclass
-class Conversation(Party):
+class Conversation(Peer):
     address: Address
     write_key: bytes
     read_key: bytes
@@ -49,10 +48,8 @@ class Conversation(Party):
     heard_epoch: int = 0  # When a hello was last acted on.
     allowance: int = 0  # Packets that may still leave outside the contact's turn.
     peer_upgraded: bool = False  # Whether the contact reads version 2 of packets, and frames.
-    peer_identity: bytes = b""  # Its Olm identity key, which outlasts a generation.
     note_is_next: bool = False  # Hellos and the note take turns.
     stream: Stream = field(default_factory=Stream)
-    ratchet: Ratchet = field(default_factory=Ratchet.fresh)
 
     def __post_init__(self) -> None:
         if not self.stream.written:
@@ -177,14 +174,6 @@ class Conversation(Party):
             return []
         return [piece for piece in pieces if piece is not None]
 
-    def has_changed_identity(self) -> bool:
-        """True once for each change."""
-        known, self.peer_identity = (
-            self.peer_identity,
-            self.ratchet.peer_identity or self.peer_identity,
-        )
-        return bool(known) and known != self.peer_identity
-
     def _take_token(self, token: bytes, seen: int) -> None:
         is_newer = terms(token).granted > terms(self.held).granted
         if is_newer or (token != NO_TOKEN and not self.can_write(seen)):
@@ -195,10 +184,9 @@ class Conversation(Party):
     def restart(self, epoch: int = 0) -> None:
         """Begins new streams and keys, for when one side's home was restored from an old copy.
 
-        The caller then writes every undelivered envelope again. A home that knows itself to be a
-        copy gives the epoch, which lifts it above the generations that it has forgotten.
+        The caller then writes every undelivered envelope again.
         """
-        self._begin(min(max(self.generation + 1, min(epoch, 2**31)), _LAST_GENERATION))
+        self._begin(next_generation(self.generation, epoch))
 
     def _begin(self, generation: int) -> None:
         self.generation = generation

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +107,11 @@ class Database:
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._db.execute(statement, values)
+
+    def update(self, table: str, values: Mapping[str, object]) -> None:
+        """The row that has this `number`."""
+        settings = ", ".join(f"{name} = :{name}" for name in values)
+        self._db.execute(f"UPDATE {table} SET {settings} WHERE number = :number", values)
 
     def scrub_after_commit(self) -> None:
         """What this transaction deletes would otherwise stay in the log for a while."""

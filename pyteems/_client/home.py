@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-
-from pyteems._client.address import FLEET_BYTES, Address
+from pyteems._client.address import FLEET_BYTES, Address, BoardAddress
+from pyteems._client.board_keys import OwnKeys
 from pyteems._client.board_store import BoardStore
 from pyteems._client.continuity import Continuity, Stamp
 from pyteems._client.envelope import Envelope
+from pyteems._client.group_store import GroupStore
 from pyteems._client.letter_store import UNSAVED
 from pyteems._client.safe_text import path_in
 from pyteems._client.spool import Spool
@@ -54,9 +54,10 @@ class Home:
         self.spool = Spool(
             folder / _SPOOL, self.manifest.params, identity.spool_key, self.is_encrypted
         )
-        key = X25519PrivateKey.from_private_bytes(identity.private_key).public_key()
+        self.groups = GroupStore(self.store, self.board)
+        self.keys = OwnKeys(identity.private_key, self.manifest.digest)
         who, fleet = identity.credentials, self.manifest.digest[:FLEET_BYTES]
-        self.address = Address(who.client, who.tag, key.public_bytes_raw(), fleet)
+        self.address = Address(who.client, who.tag, self.keys.public, fleet)
         if self.is_encrypted and database_path(folder, is_encrypted=False).exists():
             with contextlib.suppress(OSError):
                 self._remove_plain_copies()
@@ -70,6 +71,11 @@ class Home:
 
     def close(self) -> None:
         self.store.close()
+
+    def board_address(self) -> BoardAddress:
+        """The caller holds a transaction."""
+        requests = self.keys.requests(self.store.address_renewals())
+        return BoardAddress(self.keys.public, requests.posting)
 
     def continuity(self) -> Continuity:
         """As of the last delivery that was saved, however far the mail handler has got."""

@@ -13,7 +13,10 @@ from pyteems._client.schema import PART_BYTES
 UNSAVED = "letters.number IN (SELECT letter FROM unsaved)"
 _REMEMBERED_IDS = 4096  # Of each conversation's deleted letters, so that a repeat stays deleted.
 _LISTED = """
-SELECT letters.*, name, coalesce(folder, letters.conversation) AS download_folder,
+SELECT letters.*, name, standing NOT NULL AS is_group,
+    coalesce((SELECT name FROM conversations WHERE number = writer AND NOT removed), '~' || alias)
+        AS writer_name,
+    coalesce(folder, letters.conversation) AS download_folder,
     coalesce(fate, CASE WHEN NOT outgoing THEN 'received' WHEN letter IS NULL THEN 'delivered'
         WHEN ends_at <= committed THEN 'committed' ELSE 'queued' END) AS state,
     letters.number IN (SELECT letter FROM unsaved) AS unsaved, taken, repeated, length
@@ -52,6 +55,7 @@ class LetterStore(Database):
         *,
         lifetime: int = 0,
         is_control: bool = False,
+        label: int | None = None,
     ) -> int:
         """A lifetime runs from now for a letter that has arrived, and else once it has left."""
         self.run("UPDATE identity SET last_letter = last_letter + 1")
@@ -66,8 +70,13 @@ class LetterStore(Database):
             *(is_control, is_control),
         )
         if outgoing:
-            self._enqueue(number, conversation, envelope)
+            self._enqueue(number, conversation, envelope, label)
         return number
+
+    def set_writer(self, letter: int, contact: int, alias: str) -> None:
+        self.run(
+            "UPDATE letters SET writer = ?, alias = ? WHERE number = ?", contact, alias, letter
+        )
 
     def newest_id(self) -> int:
         return int(self.run("SELECT last_letter FROM identity").fetchone()[0])
@@ -125,7 +134,7 @@ class LetterStore(Database):
         self.forget_repeats(new)
 
     def forget_conversation(self, conversation: int) -> None:
-        for table in ("letters", "undelivered", "pieces", "forgotten", "notices"):
+        for table in ("letters", "undelivered", "pieces", "early", "forgotten", "notices"):
             self.run(f"DELETE FROM {table} WHERE conversation = ?", conversation)
 
     def keep_unsaved(self, letter: int, content: bytes) -> None:
@@ -139,11 +148,14 @@ class LetterStore(Database):
 
     # Leaving
 
-    def _enqueue(self, letter: int, conversation: int, envelope: Envelope) -> None:
+    def _enqueue(
+        self, letter: int, conversation: int, envelope: Envelope, label: int | None
+    ) -> None:
         data = bytes(envelope)
         self.run(
-            "INSERT INTO undelivered (letter, conversation, length, is_file) VALUES (?, ?, ?, ?)",
-            *(letter, conversation, len(data), bool(envelope.file_name)),
+            "INSERT INTO undelivered (letter, conversation, length, is_file, label) "
+            "VALUES (?, ?, ?, ?, ?)",
+            *(letter, conversation, len(data), bool(envelope.file_name), label),
         )
         for start in range(0, len(data), PART_BYTES):
             part = data[start : start + PART_BYTES]
@@ -226,7 +238,8 @@ class LetterStore(Database):
     def rewind(self, conversation: int) -> None:
         """Forgets all progress on letters that are under way, in both directions."""
         self.rewind_sending(conversation)
-        self.run("DELETE FROM pieces WHERE conversation = ?", conversation)
+        for table in ("pieces", "early"):
+            self.run(f"DELETE FROM {table} WHERE conversation = ?", conversation)
 
     def rewind_sending(self, conversation: int) -> None:
         self.finish("conversation = ? AND cancelled", conversation)
@@ -241,6 +254,30 @@ class LetterStore(Database):
         self.run(query, conversation)
 
     # Arriving. A stream tells apart the writers of one conversation.
+
+    def keep_early(
+        self, conversation: int, stream: int, serial: int, data: bytes, most: int
+    ) -> None:
+        self.run(
+            "INSERT OR IGNORE INTO early SELECT ?1, ?2, ?3, ?4 WHERE ?5 > "
+            "(SELECT count(*) FROM early WHERE conversation = ?1 AND stream = ?2)",
+            *(conversation, stream, serial, data, most),
+        )
+
+    def take_early(self, conversation: int, stream: int, last: int) -> tuple[int, bytes] | None:
+        """The one with the lowest serial, if that is no higher than `last`."""
+        row = self.run(
+            "SELECT rowid, serial, data FROM early WHERE conversation = ? AND stream = ? "
+            "AND serial <= ? ORDER BY serial LIMIT 1",
+            *(conversation, stream, last),
+        ).fetchone()
+        if row is None:
+            return None
+        self.run("DELETE FROM early WHERE rowid = ?", row[0])
+        return row[1], row[2]
+
+    def drop_pieces(self, conversation: int, stream: int) -> None:
+        self.run("DELETE FROM pieces WHERE conversation = ? AND stream = ?", conversation, stream)
 
     def add_piece(self, conversation: int, piece: Piece, stream: int = 0) -> Arrival | None:
         """Returns the envelope that this completes. Raises ValueError if it does not fit."""

@@ -50,6 +50,36 @@ class Notices:
                 contact,
             )
 
+    def full_box(self, box: Party, threads: int) -> None:
+        if ("quota", box.number) not in self._logged:
+            self._add(
+                "quota",
+                f"the tip box {box.name} has {threads} threads or has filled its quota, and more "
+                "tips wait with their writers; remove some threads",
+                box,
+            )
+
+    def gap(self, party: Party) -> None:
+        self._add(
+            "gap",
+            f"some letters of {party.name} are lost: their writer had used their cells again "
+            "before you fetched them",
+            party,
+        )
+
+    def invited(self, group: Party, owner: Party) -> None:
+        self._add(
+            "group",
+            f"{owner.name} has added you to the group {group.name}; accept it to read and write",
+            group,
+        )
+
+    def removed(self, group: Party, owner: Party) -> None:
+        self._add("group", f"{owner.name} has removed you from {group.name}, or ended it", group)
+
+    def restored_group(self, group: Party) -> None:
+        self._add("group", f"check the members of {group.name}: the copy may lack changes", group)
+
     def old_client(self, contact: Party) -> None:
         if ("outdated", contact.number) not in self._logged:
             self._add(

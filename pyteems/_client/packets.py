@@ -25,7 +25,8 @@ _ANNOUNCING_CELLS = 128
 _HELLO = struct.Struct("<I32s64s")  # generation, token, Olm keys
 _PACKET_PREFIX_BYTES = 2  # cell, version
 _HELLO_PREFIX_BYTES = 1 + ADDRESS_BYTES  # version, sender
-PACKET_OVERHEAD = _PACKET_PREFIX_BYTES + _NONCE_BYTES + _PACKET.size + _TAG_BYTES
+SEAL_BYTES = _NONCE_BYTES + _TAG_BYTES
+PACKET_OVERHEAD = _PACKET_PREFIX_BYTES + _PACKET.size + SEAL_BYTES
 
 
 def pair_keys(private_key: bytes, own: Address, peer: Address) -> tuple[bytes, bytes]:
@@ -77,11 +78,11 @@ class Packet:
                     *(self.start_crc, self.received_crc or 0, self.received_crc is not None),
                 ),
             )
-        return _seal(key, bytes([cell, version]), header + self.data)
+        return seal_body(key, bytes([cell, version]), header + self.data)
 
     @classmethod
     def open(cls, key: bytes, body: bytes) -> "Packet | None":
-        plain = _open(key, body, _PACKET_PREFIX_BYTES)
+        plain = open_body(key, body, _PACKET_PREFIX_BYTES)
         if len(plain) < _PACKET.size or body[1] not in (1, 2):
             return None
         if body[1] == 1:
@@ -115,7 +116,7 @@ class Hello:
 
     def seal(self, key: bytes, sender: Address) -> bytes:
         plain = _HELLO.pack(self.generation, self.token, self.olm_keys)
-        return _seal(key, bytes([_HELLO_VERSION]) + bytes(sender), plain)
+        return seal_body(key, bytes([_HELLO_VERSION]) + bytes(sender), plain)
 
     @staticmethod
     def claimed_sender(body: bytes) -> Address | None:
@@ -126,7 +127,7 @@ class Hello:
 
     @classmethod
     def open(cls, key: bytes, body: bytes) -> "Hello | None":
-        plain = _open(key, body, _HELLO_PREFIX_BYTES)
+        plain = open_body(key, body, _HELLO_PREFIX_BYTES)
         is_hello = len(plain) == _HELLO.size and body[0] == _HELLO_VERSION
         return cls(*_HELLO.unpack(plain)) if is_hello else None
 
@@ -134,22 +135,22 @@ class Hello:
 def seal_note(key: bytes, sender: Address, note: str) -> bytes:
     """An ID message of its own, since version 1 would drop a longer hello."""
     plain = note.encode().ljust(MAX_NOTE_BYTES, b"\0")
-    return _seal(key, bytes([_NOTE_VERSION]) + bytes(sender), plain)
+    return seal_body(key, bytes([_NOTE_VERSION]) + bytes(sender), plain)
 
 
 def open_note(key: bytes, body: bytes) -> str | None:
-    plain = _open(key, body, _HELLO_PREFIX_BYTES)
+    plain = open_body(key, body, _HELLO_PREFIX_BYTES)
     if len(plain) != MAX_NOTE_BYTES or body[0] != _NOTE_VERSION:
         return None
     return plain.rstrip(b"\0").decode(errors="replace")
 
 
-def _seal(key: bytes, prefix: bytes, plain: bytes) -> bytes:
+def seal_body(key: bytes, prefix: bytes, plain: bytes) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
     return prefix + nonce + ChaCha20Poly1305(key).encrypt(nonce, plain, prefix)
 
 
-def _open(key: bytes, body: bytes, prefix_bytes: int) -> bytes:
+def open_body(key: bytes, body: bytes, prefix_bytes: int) -> bytes:
     """Empty unless the body is authentic."""
     prefix, rest = body[:prefix_bytes], body[prefix_bytes:]
     try:

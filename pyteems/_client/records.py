@@ -6,7 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 ContactState = Literal["waiting", "requested", "connected", "reconnecting", "blocked"]
-NoticeKind = Literal["keys", "missing", "restored", "rollback", "quota", "download", "outdated"]
+GroupKind = Literal["plain", "anonymous", "announce", "box", "thread", "tip"]
+GroupState = Literal["invited", "member", "owner", "removed"]
+NoticeKind = Literal[
+    "keys", "missing", "restored", "rollback", "quota", "download", "outdated", "gap", "group"
+]
 
 
 @dataclass(frozen=True)
@@ -14,13 +18,14 @@ class Letter:
     """A text or a file. `text` is as it was sent, so escape it before printing it."""
 
     id: int  # Rises with each letter that this home sends or receives.
-    contact: str
-    state: Literal["received", "queued", "committed", "delivered", "cancelled"]
+    contact: str  # In a group, the writer of a received letter.
+    state: Literal["received", "queued", "committed", "delivered", "cancelled", "unconfirmed"]
     time: datetime  # When it was queued or received here.
     text: str  # Empty for a file.
     file_name: str | None
     path: Path | None  # Of a received file, once it is in the download folder.
     size: int  # In bytes.
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,19 @@ class Contact:
     state: ContactState
     verified: bool = False  # The user has compared the safety number.
     note: str = ""  # That came with a request. Escape it before printing it.
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group, a tip `box`, one writer's `thread` in it, or that writer's own end: a `tip`."""
+
+    name: str
+    kind: GroupKind
+    state: GroupState
+    owner: str | None  # The contact who owns a group, or the box of a thread.
+    members: tuple[str, ...]  # The others, as far as this user may know them.
+    can_write: bool
+    address: str | None = None  # Of a tip box.
 
 
 @dataclass(frozen=True)

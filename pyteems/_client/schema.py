@@ -154,7 +154,51 @@ CREATE TABLE reports (
 );
 """
 
-_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
+# The fields of `Pair` and `GroupParty` that `Conversation` lacks.
+_BOARD_COLUMNS = {
+    "BLOB": "hellos verify_key waiting_hello ephemeral own_offer peer_offer posting posting_secret "
+    "reading reading_secret group_id",
+    "INT": "has_met switches peer_switches is_hello_due is_heard written written_crc floor owner "
+    "added_in",
+    "REAL": "hello_time",
+    "TEXT": "standing",
+}
+_VERSION_6 = "".join(
+    f"ALTER TABLE conversations ADD {name} {kind};\n"
+    for kind, names in _BOARD_COLUMNS.items()
+    for name in names.split()
+)
+_VERSION_6 += """
+ALTER TABLE conversations ADD kind TEXT DEFAULT 'token';
+CREATE INDEX conversations_by_owner ON conversations (owner);
+ALTER TABLE identity ADD address_renewals INT DEFAULT 0;
+-- In a group: the writer's contact if it is one, and what the group calls it.
+ALTER TABLE letters ADD writer INT;
+ALTER TABLE letters ADD alias TEXT;
+ALTER TABLE undelivered ADD label INT;
+-- Of the key that signs an anonymous letter.
+ALTER TABLE undelivered ADD seed BLOB;
+CREATE TABLE members (conversation INT, contact INT, joined INT, UNIQUE (conversation, contact));
+CREATE TABLE labels (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, conversation INT, generation INT,
+    posting BLOB, reading BLOB, secret BLOB, box_key BLOB, departed BLOB, began INT, ended INT,
+    is_drained INT, needs_rereading INT, written INT, roster BLOB
+);
+CREATE INDEX labels_by_conversation ON labels (conversation);
+CREATE TABLE streams (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, label INT, writer BLOB, due INT, floor INT,
+    UNIQUE (label, writer)
+);
+-- Posts that have come before their turn.
+CREATE TABLE early (
+    conversation INT, stream INT, serial INT, data BLOB, UNIQUE (conversation, stream, serial)
+);
+-- Cells whose posts were released, oldest first.
+CREATE TABLE vacated (number INTEGER PRIMARY KEY, cell INT UNIQUE, owner TEXT, tag INT);
+CREATE INDEX vacated_by_tag ON vacated (owner, tag);
+"""
+
+_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6)
 VERSION = len(_SCRIPTS)
 
 

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from pyteems._client.address import Address
+from pyteems._client.address import AnyAddress, BoardAddress, address_from_bytes
 from pyteems._client.continuity import Continuity
 from pyteems._client.conversation import Conversation
+from pyteems._client.group import GroupParty
 from pyteems._client.letter_store import LetterStore
+from pyteems._client.pair import Pair
+from pyteems._client.party import Party
 from pyteems._client.ratchet import Ratchet
 from pyteems._client.records import NoticeKind
 from pyteems._client.session import Credentials
@@ -18,8 +21,7 @@ from pyteems._client.stream import Stream
 
 MAX_REQUESTS = 256
 _CONTINUITY_COLUMNS = [each.name for each in fields(Continuity)]
-_STREAM_COLUMNS = [each.name for each in fields(Stream)]
-_RATCHET_COLUMNS = [each.name for each in fields(Ratchet)]
+_PARTS = {"stream": Stream, "ratchet": Ratchet}  # Whose fields are columns of a conversation.
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Identity:
 
 
 class Request(NamedTuple):
-    address: Address
+    address: AnyAddress
     blocked: bool
     note: str
 
@@ -70,6 +72,12 @@ class Store(LetterStore):
     def set_proxy(self, url: str) -> None:
         self.run("UPDATE identity SET proxy = ?", url)
 
+    def address_renewals(self) -> int:
+        return int(self.run("SELECT address_renewals FROM identity").fetchone()[0])
+
+    def renew_address(self) -> None:
+        self.run("UPDATE identity SET address_renewals = address_renewals + 1")
+
     def epoch(self) -> int:
         return int(self.run("SELECT coalesce(max(epoch), 0) FROM identity").fetchone()[0])
 
@@ -102,32 +110,47 @@ class Store(LetterStore):
 
     # Contacts
 
-    def parties(self) -> list[Conversation]:
-        """The user's list."""
-        return [party for party in self.conversations() if not party.removed]
+    def parties(self, condition: str = "1", *values: object) -> list[Party]:
+        """The user's list. The condition is SQL from this package."""
+        return self._parties(f"NOT removed AND ({condition})", *values)
+
+    def party(self, number: int) -> Party:
+        party: Party = self._parties("number = ?", number)[0]
+        return party
 
     def conversations(self) -> list[Conversation]:
-        """With those that were removed, whose lanes may still be lent."""
-        rows = self.run("SELECT * FROM conversations ORDER BY number")
-        return [_conversation(dict(row)) for row in rows]
+        """On the token channel, with those that were removed, whose lanes may still be lent."""
+        return self._parties("kind = 'token'")
 
-    def add_conversation(self, conversation: Conversation) -> None:
-        cursor = self.run("INSERT INTO conversations DEFAULT VALUES")
-        conversation.number = cursor.lastrowid or 0
-        self.save_conversation(conversation)
+    def pairs(self, condition: str = "1", *values: object) -> list[Pair]:
+        return self._parties(f"kind = 'pair' AND ({condition})", *values)
 
-    def save_conversation(self, conversation: Conversation) -> None:
-        values = columns(conversation)
-        settings = ", ".join(f"{name} = :{name}" for name in values)
-        self._db.execute(f"UPDATE conversations SET {settings} WHERE number = :number", values)
+    def groups(self, condition: str = "1", *values: object) -> list[GroupParty]:
+        return self._parties(f"standing NOT NULL AND ({condition})", *values)
+
+    def _parties(self, condition: str, *values: object) -> list[Any]:
+        rows = self.run(f"SELECT * FROM conversations WHERE {condition} ORDER BY number", *values)
+        return [_party(dict(row)) for row in rows]
+
+    def add_conversation(self, party: Party) -> None:
+        party.number = self.run("INSERT INTO conversations DEFAULT VALUES").lastrowid or 0
+        self.save_conversation(party)
+
+    def save_conversation(self, party: Party) -> None:
+        self.update("conversations", columns(party))
+
+    def blank_conversation(self, number: int) -> None:
+        """Keeps only the number, under a name that no other can equal."""
+        query = "REPLACE INTO conversations (number, name, kind, removed) VALUES (?, ?, '', 1)"
+        self.run(query, number, f"\n{number}")
 
     def requests(self) -> list[Request]:
         """Oldest first."""
         rows = self.run("SELECT address, blocked, note FROM requests ORDER BY epoch, client")
-        return [Request(Address.from_bytes(row[0]), bool(row[1]), row[2]) for row in rows]
+        return [Request(address_from_bytes(row[0]), bool(row[1]), row[2]) for row in rows]
 
     def add_request(
-        self, sender: Address, epoch: int, *, body: bytes | None = None, note: str | None = None
+        self, sender: AnyAddress, epoch: int, *, body: bytes | None = None, note: str | None = None
     ) -> None:
         """Keeps the newest hello and note of each id, for the ids that have asked most recently."""
         self.run(
@@ -142,14 +165,17 @@ class Store(LetterStore):
             MAX_REQUESTS,
         )
 
-    def block_requests(self, sender: Address) -> None:
+    def block_requests(self, sender: AnyAddress) -> None:
         query = "REPLACE INTO requests VALUES (?, ?, x'', 0, 1, '')"
         self.run(query, sender.client, bytes(sender))
 
-    def take_request(self, sender: Address) -> bytes | None:
+    def take_request(self, sender: AnyAddress) -> bytes | None:
         """Forgets a request, and returns its hello, which may be empty."""
-        rows = self.run("SELECT body FROM requests WHERE address = ?", bytes(sender)).fetchall()
-        self.run("DELETE FROM requests WHERE address = ?", bytes(sender))
+        # On a board, one user can have had several addresses.
+        values = bytes(sender), sender.client if isinstance(sender, BoardAddress) else None
+        where = "FROM requests WHERE address = ? OR client = ?"
+        rows = self.run(f"SELECT body {where}", *values).fetchall()
+        self.run(f"DELETE {where}", *values)
         return bytes(rows[0][0]) if rows else None
 
     def forget_request_tokens(self) -> None:
@@ -170,14 +196,20 @@ class Store(LetterStore):
         ).fetchall()
 
 
-def columns(conversation: Conversation) -> dict[str, object]:
-    values = vars(conversation) | vars(conversation.stream) | vars(conversation.ratchet)
-    del values["stream"], values["ratchet"]
-    return values | {"address": bytes(conversation.address)}
+def columns(party: Party) -> dict[str, object]:
+    values = dict(vars(party))
+    for part in _PARTS.keys() & values.keys():
+        values |= vars(values.pop(part))
+    return values | ({"address": bytes(values["address"])} if "address" in values else {})
 
 
-def _conversation(row: dict[str, Any]) -> Conversation:
-    stream = Stream(**{name: row.pop(name) for name in _STREAM_COLUMNS})
-    ratchet = Ratchet(**{name: row.pop(name) for name in _RATCHET_COLUMNS})
-    row["address"] = Address.from_bytes(row["address"])
-    return Conversation(**row, stream=stream, ratchet=ratchet)
+def _party(row: dict[str, Any]) -> Party:
+    kind = {"token": Conversation, "pair": Pair}.get(row["kind"], GroupParty)
+    row["address"] = row["address"] and address_from_bytes(row["address"])
+    party: Party = _filled(kind, row)
+    return party
+
+
+def _filled(kind: Any, row: dict[str, Any]) -> Any:
+    names = (each.name for each in fields(kind))
+    return kind(**{n: _filled(_PARTS[n], row) if n in _PARTS else row[n] for n in names})

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable
 
-from pyteems._client.records import Contact, Letter, Notice, Transfer
+from pyteems._client.records import Contact, Group, Letter, Notice, Transfer
 from pyteems._client.safe_text import printable, printable_block
 from pyteems._formats.durations import format_duration, parse_duration
 from pyteems._machine import format_bytes
@@ -52,6 +52,15 @@ def remark(contact: Contact) -> str:
     return "verified" if contact.verified else contact.note and f"note: {printable(contact.note)}"
 
 
+def company(group: Group) -> str:
+    owner = f"from {group.owner}" if group.owner and not group.members else ""
+    return group.address or ", ".join(group.members) or owner
+
+
+def receipts(is_on: bool) -> str:
+    return f"receipts are {'on' if is_on else 'off'}"
+
+
 def quota(used: int, limit: int) -> str:
     return f"{format_bytes(used)} of {format_bytes(limit)}"
 
@@ -64,6 +73,7 @@ def as_json(letter: Letter) -> dict[str, object]:
     return {
         "id": letter.id,
         "from" if letter.state == "received" else "to": letter.contact,
+        "group": letter.group,
         "text": letter.text,
         "file": letter.file_name,
         "path": None if letter.path is None else str(letter.path),

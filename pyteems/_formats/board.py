@@ -154,3 +154,13 @@ def read_download(params: Params, field: bytes) -> Download:
             posts.append(Delivered(follow - 1, stamp, tuple(attributes), body))
     cursors = {post.follow: post.stamp for post in posts}
     return Download(posts, turn, cursors | ({passed - 1: cursor} if passed else {}))
+
+
+def places_passed(params: Params, download: Download, turn: int) -> set[int]:
+    """Those that had nothing more to give when their turn came, which was first at `turn`."""
+    served = {post.follow for post in download.posts}
+    if len(download.posts) < params.post_in:
+        return set(range(params.follows))
+    is_whole_round = len(served) < params.post_in
+    steps = params.follows if is_whole_round else (download.turn - turn - 1) % params.follows
+    return {(turn + step) % params.follows for step in range(steps)} - served

@@ -7,42 +7,49 @@ import zlib
 
 from pyteems._errors import InputError
 
-_VERSION = "1"
 _CHECK_BYTES = 4
 _GAP = r"[\W_]*"  # Line breaks, a mail's quoting, hyphens and invisible characters.
 
 
-def spell(prefix: str, data: bytes) -> str:
+def spell(prefix: str, data: bytes, version: int = 1) -> str:
     checked = data + zlib.crc32(data).to_bytes(_CHECK_BYTES, "little")
-    return prefix + _VERSION + base64.b32encode(checked).decode().rstrip("=").lower()
+    return prefix + str(version) + base64.b32encode(checked).decode().rstrip("=").lower()
 
 
-def unspell(prefix: str, text: str, size: int, what: str) -> bytes:
+def unspell(prefix: str, text: str, size: int, what: str, version: int = 1) -> bytes:
     """Reverses `spell`, whatever a chat or a mail put around the string and into it.
 
     The checksum, not the surroundings, says whether it is whole.
     """
     text = unicodedata.normalize("NFKC", text).lower()
-    start, length = prefix + _VERSION, len(spell(prefix, bytes(size)))
+    start, length = f"{prefix}{version}", len(spell(prefix, bytes(size)))
     spread = _GAP.join(start) + rf"(?:{_GAP}[a-z2-7]){{{length - len(start)}}}(?![a-z0-9])"
     candidates = {re.sub(_GAP, "", each) for each in re.findall(f"(?=({spread}))", text)}
     found = []
     for candidate in candidates:
         digits = candidate.removeprefix(start).upper()
         data = base64.b32decode(digits + "=" * (-len(digits) % 8))[:size]
-        if spell(prefix, data) == candidate:
+        if spell(prefix, data, version) == candidate:
             found.append(data)
     if len(found) > 1:
         raise InputError(f"this text holds more than one {what}; give just one")
     if not found:
-        raise InputError(_fault(prefix, re.sub(_GAP, "", text), length, what))
+        raise InputError(_fault(prefix, version, re.sub(_GAP, "", text), length, what))
     return found[0]
 
 
-def _fault(prefix: str, letters: str, length: int, what: str) -> str:
-    start = prefix + _VERSION
+def version_in(prefix: str, text: str) -> int:
+    """Of the first such string in a text, or 0."""
+    found = re.search(
+        prefix + "([1-9])", re.sub(_GAP, "", unicodedata.normalize("NFKC", text).lower())
+    )
+    return int(found[1]) if found else 0
+
+
+def _fault(prefix: str, version: int, letters: str, length: int, what: str) -> str:
+    start = f"{prefix}{version}"
     _, started, digits = letters.partition(start)
-    if not started and re.search(prefix + "[2-9]", letters):
+    if not started and version_in(prefix, letters) > version:
         return f"this {what} is from a newer version of pyteems; upgrade to use it"
     if not started:
         return (
