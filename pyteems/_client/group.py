@@ -25,6 +25,11 @@ class GroupParty(Party):
         return self.kind not in ("plain", "announce")
 
     @property
+    def context(self) -> bytes:
+        """What its posts sign. A member could make a group of its own under the same id."""
+        return self.verify_key + self.group_id
+
+    @property
     def is_active(self) -> bool:
         return self.standing in ("owner", "member")
 

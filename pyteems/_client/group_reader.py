@@ -50,7 +50,7 @@ class GroupReader:
             self._receive_tip(group, label, body)
             return
         secret = tip_boxes.answers_secret(label) if group.kind == "tip" else label.secret
-        post = verified(open_post(secret, body), group.group_id, label.generation)
+        post = verified(open_post(secret, body), group.context, label.generation)
         if post and (alias := self._alias(group, label, post.writer, epoch)):
             self._take(group, label, post, alias)
 

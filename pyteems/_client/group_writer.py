@@ -99,7 +99,7 @@ class GroupWriter:
         (lowest,) = self._store.run(f"{query} AND tag = ?", label.tag).fetchone()
         floor, signer = label.written if lowest is None else lowest, self._home.keys.signer
         post = GroupPost(signer.verify_key, label.written, floor, bytes(outbound.piece))
-        body = seal_post(label.secret, signed(post, signer, group.group_id, label.generation))
+        body = seal_post(label.secret, signed(post, signer, group.context, label.generation))
         upload = Upload(0, label.posting, body)
         self._board.post(OWNER, label.tag, upload, pinned=pins, serial=label.written)
         label.written += 1
@@ -111,7 +111,7 @@ class GroupWriter:
         signer = Signer(seed or self._draw_seed(group, label, outbound))
         frame = bytes(replace(outbound.piece, lifetime=0))  # The user's own setting would mark it.
         post = GroupPost(signer.verify_key, serial, 0, frame)
-        data = signed(post, signer, group.group_id, label.generation)
+        data = signed(post, signer, group.context, label.generation)
         if group.kind == "tip":
             body = seal_tip(label.box_key, label.secret, data)
         else:

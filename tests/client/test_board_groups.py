@@ -37,7 +37,7 @@ def forge(user, label, writer, serial, text):
     with user._store.writing():
         piece = Piece(bytes(Envelope.of_text(text)), Track.texts, is_first=True)
         post, (group,) = GroupPost(writer, serial, serial, bytes(piece)), user._store.groups()
-        data = signed(post, user.home.keys.signer, group.group_id, label.generation)
+        data = signed(post, user.home.keys.signer, group.context, label.generation)
         user.home.board.post("test", 0, Upload(0, label.posting, seal_post(label.secret, data)))
 
 
@@ -282,7 +282,7 @@ def test_bad_words_from_a_contact_or_a_member_stop_nothing(fleet):
         signer = bob.home.keys.signer
         for serial, frame in enumerate((b"", b"\2", b"\3" + rng.randbytes(50), b"\0rest")):
             post = GroupPost(signer.verify_key, serial, 0, frame)
-            body = seal_post(label.secret, signed(post, signer, group.group_id, label.generation))
+            body = seal_post(label.secret, signed(post, signer, group.context, label.generation))
             alice.home.board.post("test", 0, Upload(0, label.posting, body))
     alice.send("team", "still here")
     fleet.run(12)
