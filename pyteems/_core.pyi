@@ -147,6 +147,12 @@ class Enclave:
         """
     def fold(self, parcels: Buffer) -> bytes:
         """In `ingest`, folds one client's consecutive parcel frames; the first may be folded."""
+    def seal_later_epoch(self) -> bytes:
+        """On a paced fleet, a trailer that makes the last state this epoch's, or nothing."""
+    def member(self, client: int) -> tuple[int, bytes]:
+        """In `ingest`, the id's evictions, and the key that its client last gave, or zeros."""
+    def evict(self, client: int, evictions: int) -> None:
+        """In `ingest`, shuts the client out and sets that count, unless it is as high already."""
     def seal_posts(self, cursor: int, out: Buffer) -> tuple[int, int]:
         """As `seal_parcels`, with the posts of each client that took part."""
     def seal_cells(self, client: int) -> bytes:

@@ -201,6 +201,32 @@ teems_status teems_enclave_fold(teems_enclave* enclave, const uint8_t* parcels,
   return seal(enclave, Sealable::fold, &cursor, parcels, parcels_bytes, out, out_bytes, written);
 }
 
+teems_status teems_enclave_seal_later_epoch(teems_enclave* enclave, uint8_t* out, size_t out_bytes,
+                                            size_t* written) noexcept {
+  uint32_t cursor = 0;
+  return seal(enclave, Sealable::later_epoch, &cursor, nullptr, 0, out, out_bytes, written);
+}
+
+teems_status teems_enclave_member(teems_enclave* enclave, uint32_t client, uint32_t* evictions,
+                                  uint8_t* key) noexcept {
+  size_t written = 0;
+  return enter(enclave, &written, "written", [&](Ecalls& ecalls, size_t& count) {
+    Member member{};
+    const Status status =
+        ecalls.seal(Sealable::member, client, {}, writable_bytes_of(member), count);
+    required(evictions, "evictions") = member.evictions;
+    store(&required(key, "key"), member.key);
+    return status;
+  });
+}
+
+teems_status teems_enclave_evict(teems_enclave* enclave, uint32_t client,
+                                 uint32_t evictions) noexcept {
+  size_t written = 0;
+  return seal(enclave, Sealable::eviction, &client, bytes_of(evictions).data(), sizeof evictions,
+              nullptr, 0, &written);
+}
+
 teems_status teems_enclave_seal_posts(teems_enclave* enclave, uint32_t* cursor, uint8_t* out,
                                       size_t out_bytes, size_t* written) noexcept {
   return seal(enclave, Sealable::posts, cursor, nullptr, 0, out, out_bytes, written);

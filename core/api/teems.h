@@ -287,6 +287,21 @@ teems_status teems_enclave_seal_parcels(teems_enclave* enclave, uint32_t* cursor
 teems_status teems_enclave_fold(teems_enclave* enclave, const uint8_t* parcels,
                                 size_t parcels_bytes, uint8_t* out, size_t out_bytes,
                                 size_t* written) TEEMS_NOEXCEPT;
+// In TEEMS_STAGE_STORING on a fleet with no token or ID slots, writes TEEMS_LATER_EPOCH_BYTES that
+// open as this epoch's state when appended to the last one that was sealed; or nothing if the state
+// has changed since.
+#define TEEMS_LATER_EPOCH_BYTES 40
+teems_status teems_enclave_seal_later_epoch(teems_enclave* enclave, uint8_t* out, size_t out_bytes,
+                                            size_t* written) TEEMS_NOEXCEPT;
+
+// These two are for TEEMS_STAGE_INGEST on a fleet that stores, and for one of this server's ids.
+// The first gives the id's count of evictions, and the TEEMS_KEY_BYTES that its client gave when it
+// last attached to this enclave, or zeros.
+teems_status teems_enclave_member(teems_enclave* enclave, uint32_t client, uint32_t* evictions,
+                                  uint8_t* key) TEEMS_NOEXCEPT;
+// Shuts the client out and sets that count, unless it is as high already.
+teems_status teems_enclave_evict(teems_enclave* enclave, uint32_t client,
+                                 uint32_t evictions) TEEMS_NOEXCEPT;
 
 // A board that stores needs these three as well; docs/board.md has the order. As
 // teems_enclave_seal_parcels, writes the posts of each client that took part.

@@ -34,7 +34,7 @@ class Sessions {
   void restart() { fleet_ = std::make_unique<Fleet>(paths_, kParams, counts_, states_); }
 
   RequestExtension extension(Position position = {}, uint64_t step = 1) {
-    RequestExtension made{position, 1, 0, 1, step, {}};
+    RequestExtension made{position, 1, 0, 1, step, {}, {}};
     secrets_.random.fill(made.chain_key);
     return made;
   }

@@ -118,6 +118,19 @@ class Handle {
     return py::make_tuple(written, cursor);
   }
 
+  py::bytes seal_later_epoch() {
+    std::array<uint8_t, TEEMS_LATER_EPOCH_BYTES> out{};
+    return to_python(written_to(out, teems_enclave_seal_later_epoch));
+  }
+
+  py::tuple member(uint32_t client) {
+    Member found{};
+    call(teems_enclave_member, client, &found.evictions, found.key.data());
+    return py::make_tuple(found.evictions, to_python(found.key));
+  }
+
+  void evict(uint32_t client, uint32_t evictions) { call(teems_enclave_evict, client, evictions); }
+
   py::tuple seal_posts(uint32_t cursor, py::handle out) {
     const View view(out, PyBUF_WRITABLE);
     const size_t written = written_to(view.bytes(), teems_enclave_seal_posts, &cursor).size();
@@ -238,6 +251,9 @@ void bind_enclave(py::module_& module) {
       .def("progress", [](Handle& handle) { return handle.progress(0); })
       .def("seal_state", &Handle::seal_state)
       .def("seal_parcels", &Handle::seal_parcels)
+      .def("seal_later_epoch", &Handle::seal_later_epoch)
+      .def("member", &Handle::member)
+      .def("evict", &Handle::evict)
       .def("seal_posts", &Handle::seal_posts)
       .def("seal_cells", &Handle::seal_cells)
       .def("restore_cells", &Handle::restore_cells)

@@ -83,7 +83,7 @@ void Fetch::gather_marked_cells(const Context& context) const {
   const size_t piece = piece_rows();
   SecretWord found = 0;
   for (size_t first = 0; first < cells.count;) {
-    if (!home_.is_enrolled(first / keep)) {
+    if (!home_.has_been_enrolled(first / keep)) {
       first = (first / keep + 1) * keep;
       continue;
     }

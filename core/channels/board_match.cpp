@@ -179,7 +179,7 @@ void Match::write_keys(const Context& context) const {
   const bool filters = params_.filter_depth > 0;
   context.for_each(keys.high.size(), [keys](size_t i) { keys.high[i] = keys.low[i] = kAllOnes; });
   for_each_client(context, params_.post_keep + params_.follows, [&](size_t local) {
-    const size_t end = home_.is_enrolled(local) ? (local + 1) * params_.post_keep : 0;
+    const size_t end = home_.has_been_enrolled(local) ? (local + 1) * params_.post_keep : 0;
     for (size_t i = local * params_.post_keep; i < end; i++) {
       prefetch(row_at(cells, std::min(i + kHeadsAhead, cells.count - 1)), 128);
       const auto head = load<CellHead>(row_at(cells, i));

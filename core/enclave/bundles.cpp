@@ -13,7 +13,8 @@ void include(Server& server, size_t local, const uint8_t* plain, const uint8_t* 
   const uint64_t saved = declassify(load<Control>(plain).saved_epoch,
                                     "the host learns which stored mail it may delete");
   Account& account = server.memory.accounts[local];
-  account = {Standing::enrolled, std::max(account.saved_epoch, std::min(saved, epoch - 1))};
+  account.standing = Standing::enrolled;
+  account.saved_epoch = std::max(account.saved_epoch, std::min(saved, epoch - 1));
 }
 
 // Opens one batch of the frame's bundles in place, from `first` on. Lists those that it includes.

@@ -22,9 +22,12 @@ class Home {
         links_(memory.links),
         servers_(memory.peers.size()) {}
 
-  // These three are public. A provisional enrolment counts.
+  // These four are public. A provisional enrolment counts.
   [[nodiscard]] bool is_enrolled(size_t local) const {
     return accounts_[local].standing != Standing::free;
+  }
+  [[nodiscard]] bool has_been_enrolled(size_t local) const {
+    return is_enrolled(local) || accounts_[local].evictions > 0;
   }
   [[nodiscard]] bool is_included(size_t local) const {
     return sessions_[local].included_epoch == restarts_->epoch;

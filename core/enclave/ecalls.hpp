@@ -46,7 +46,18 @@ enum class Stage : uint32_t {
 };
 
 // From `posts` on, a channel answers.
-enum class Sealable : uint32_t { state, parcels, fold, posts, cells, restored_cells, tally };
+enum class Sealable : uint32_t {
+  state,
+  parcels,
+  fold,
+  later_epoch,
+  member,
+  eviction,
+  posts,
+  cells,
+  restored_cells,
+  tally
+};
 
 struct Config {
   Params params;

@@ -30,6 +30,23 @@ Status ask_channels(Server& server, const HostCall& call) {
   return Status::bad_argument;
 }
 
+// Who is a member is the operator's to decide and to know.
+Status serve_door(Server& server, const HostCall& call) {
+  if (server.stage != Stage::ingest) return Status::out_of_order;
+  const auto local = server.context().local_of(call.cursor);
+  if (local && call.what == Sealable::eviction && call.in.size() == sizeof(uint32_t)) {
+    evict(server, *local, copy_in<uint32_t>(call.in.data()));
+    return Status::ok;
+  }
+  if (!local || call.what != Sealable::member || call.out.size() < sizeof(Member)) {
+    return Status::bad_argument;
+  }
+  copy_out(call.out.data(),
+           Member{server.memory.accounts[*local].evictions, server.memory.member_keys[*local]});
+  call.written = sizeof(Member);
+  return Status::ok;
+}
+
 // Calls `serve` on a copy of each of the host's slices that is in range, and copies them back.
 template <class Collector, class Serve>
 Status serve_slices(Server& server, Bytes slices, size_t buffer_bytes, const Serve& serve) {
@@ -199,13 +216,17 @@ Status Enclave::work() {
 Status Enclave::seal(Sealable what, uint32_t& cursor, ConstBytes in, Bytes out, size_t& written) {
   written = 0;
   return when_open([&](Server& server) {
-    if (what > Sealable::fold) {
+    if (what >= Sealable::posts) {
       return ask_channels(server, {what, server.stage, cursor, in, out, written});
     }
     if (server.params.backlog == 0 || !is_running(server)) return Status::out_of_order;
     if (what == Sealable::fold) return fold_parcels(server, in, out, written);
+    if (what == Sealable::member || what == Sealable::eviction) {
+      return serve_door(server, {what, server.stage, cursor, in, out, written});
+    }
     // Only here does the state name a whole epoch, with all of its grants and none of the next.
     if (server.stage != Stage::storing) return Status::out_of_order;
+    if (what == Sealable::later_epoch) return seal_later_epoch(server, out, written);
     return what == Sealable::state ? seal_state(server, out, written)
                                    : seal_parcels(server, cursor, out, written);
   });

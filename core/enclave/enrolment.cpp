@@ -16,19 +16,37 @@ struct Range {
 
 bool is_free(const Account& account) { return account.standing == Standing::free; }
 
-bool is_invited(const Server& server, const Request& request) {
+bool is_invited(const Server& server, const Request& request, Range range) {
   const crypto::Block due =
-      invitation_for(server.suite(), server.config.door_key, request.first, request.count);
+      invitation_for(server.suite(), server.config.door_key, request.first, request.count,
+                     server.memory.accounts[range.first_local].evictions);
   return declassify(equal_bytes(due, request.invitation), "the host learns who enrols");
+}
+
+void draw_credentials(Server& server, Range range) {
+  const auto credentials = server.memory.credentials.subspan(range.first_local, range.clients);
+  server.random().fill(array_bytes(credentials));
+  for (Credential& credential : credentials) credential.tag = credential.tag & kLow48;
+}
+
+// A link that has lost all its clients is closed.
+void take_from_link(Server& server, const ClientSession& session) {
+  if (session.link == 0) return;
+  ClientLink& link = client_link(server, session.link);
+  if (--link.sessions_held == 0) link = {};
+}
+
+void set_member_key(const Server& server, size_t local, const crypto::Key& key) {
+  if (!server.memory.member_keys.empty()) server.memory.member_keys[local] = key;
 }
 
 Answer enrol(Server& server, Range range) {
   const auto accounts = server.memory.accounts.subspan(range.first_local, range.clients);
   if (!std::all_of(accounts.begin(), accounts.end(), is_free)) return Answer::taken;
-  std::fill(accounts.begin(), accounts.end(), Account{Standing::provisional, server.epoch() - 1});
-  const auto credentials = server.memory.credentials.subspan(range.first_local, range.clients);
-  server.random().fill(array_bytes(credentials));
-  for (Credential& credential : credentials) credential.tag = credential.tag & kLow48;
+  for (Account& account : accounts) {
+    account = {Standing::provisional, account.evictions, server.epoch() - 1};
+  }
+  draw_credentials(server, range);
   server.enrolled += range.clients;
   return Answer::accepted;
 }
@@ -62,10 +80,8 @@ void take_sessions(Server& server, uint32_t link, const Request& request, Range 
   state.credentials_sent = request.operation == Operation::enrol ? 0 : range.clients;
   for (size_t local = range.first_local; local < range.first_local + range.clients; local++) {
     ClientSession& session = server.memory.sessions[local];
-    if (session.link != 0) {
-      ClientLink& older = client_link(server, session.link);
-      if (--older.sessions_held == 0) older = {};
-    }
+    take_from_link(server, session);
+    set_member_key(server, local, {});
     session.link = link;
   }
 }
@@ -74,7 +90,7 @@ Answer admit(Server& server, const Channel& channel, const Request& request, Ran
   const bool enrolling = request.operation == Operation::enrol;
   if (enrolling && request.first == kAnyId && request.count == 1) {
     if (server.config.open_door == 0) return Answer::bad_invitation;
-    if (server.enrolled == server.home_clients) return Answer::taken;
+    if (server.enrolled + server.retired == server.home_clients) return Answer::taken;
     range = {FreeIds(server.memory).lowest(), 1};
     return enrol(server, range);
   }
@@ -85,7 +101,7 @@ Answer admit(Server& server, const Channel& channel, const Request& request, Ran
     return Answer::no_such_id;
   }
   // A stranger must not be able to make the server hash a long range.
-  if ((enrolling || range.clients > 1) && !is_invited(server, request)) {
+  if ((enrolling || range.clients > 1) && !is_invited(server, request, range)) {
     return Answer::bad_invitation;
   }
   return enrolling ? enrol(server, range) : check_proof(server, range, channel, request);
@@ -132,6 +148,7 @@ Reply join(Server& server, uint32_t link, const Request& request, const RequestE
   take_sessions(server, link, request, range);
   state.owed_history = state.may_send_early = true;
   record_attachment(server, local);
+  set_member_key(server, local, extension.member_key);
   if (request.operation == Operation::enrol) drop_parcel_chain(server, local);
   adopt_parcel_chain(server, local, extension);
 
@@ -146,6 +163,29 @@ Reply join(Server& server, uint32_t link, const Request& request, const RequestE
       seeded_session_key(server.suite(), server.memory.credentials[local].secret, added.seed);
   session.instance = extension.instance;
   return {answer, server.id_of(local), 1, 0, server.epoch()};
+}
+
+// Tokens for the id may still be spent, and the grants keep them from meeting in a slot. A new
+// holder could probe those grants, and so count the last one's contacts. So there the id is
+// retired.
+void evict(Server& server, size_t local, uint32_t evictions) {
+  Account& account = server.memory.accounts[local];
+  if (evictions <= account.evictions) return;
+  account.evictions = evictions;
+  if (account.standing == Standing::free || account.standing == Standing::retired) return;
+  ClientSession& session = server.memory.sessions[local];
+  take_from_link(server, session);
+  session = {};
+  draw_credentials(server, {local, 1});
+  drop_parcel_chain(server, local);
+  set_member_key(server, local, {});
+  server.enrolled--;
+  if (account.standing == Standing::enrolled && server.params.token_in > 0) {
+    account.standing = Standing::retired;
+    server.retired++;
+  } else {
+    FreeIds(server.memory).release(local);
+  }
 }
 
 void leave(Server& server, uint32_t link) {

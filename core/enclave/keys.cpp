@@ -30,10 +30,11 @@ crypto::Digest manifest_hash(crypto::Suite& suite, const Params& params, ConstBy
 }
 
 crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, uint32_t first,
-                             uint32_t count) {
-  return load<crypto::Block>(
-      hash_joined(suite, {label("TEEMS invitation"), door_key, bytes_of(first), bytes_of(count)})
-          .data());
+                             uint32_t count, uint32_t evictions) {
+  const ConstBytes since = bytes_of(evictions).first(evictions > 0 ? sizeof evictions : 0);
+  return load<crypto::Block>(hash_joined(suite, {label("TEEMS invitation"), door_key,
+                                                 bytes_of(first), bytes_of(count), since})
+                                 .data());
 }
 
 SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
@@ -60,6 +61,11 @@ crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
 
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key) {
   return load<crypto::Block>(hash_joined(suite, {label("C"), chain_key}).data());
+}
+
+crypto::Key later_epoch_key(crypto::Suite& suite, const crypto::Key& static_secret,
+                            const crypto::Digest& state) {
+  return hash_joined<80>(suite, {label("U"), static_secret, state});
 }
 
 crypto::Block writing_half(crypto::Suite& suite, const crypto::Block& secret) {

@@ -17,7 +17,7 @@ struct SessionKey {
 // `keys` holds those of all servers.
 crypto::Digest manifest_hash(crypto::Suite& suite, const Params& params, ConstBytes keys);
 crypto::Block invitation_for(crypto::Suite& suite, const crypto::Key& door_key, uint32_t first,
-                             uint32_t count);
+                             uint32_t count, uint32_t evictions = 0);
 SessionKey session_key(crypto::Suite& suite, const crypto::Block& secret,
                        const crypto::Digest& handshake_hash);
 // Version 2's key. Only the two ends ever saw the seed, and neither keeps it.
@@ -29,6 +29,8 @@ crypto::Block parcel_key(crypto::Suite& suite, const crypto::Block& chain_key,
 crypto::Key admission_key(crypto::Suite& suite, const crypto::Key& fleet_key,
                           const IncarnationId& incarnation, uint64_t epoch);
 crypto::Block next_chain_key(crypto::Suite& suite, const crypto::Block& chain_key);
+crypto::Key later_epoch_key(crypto::Suite& suite, const crypto::Key& static_secret,
+                            const crypto::Digest& state);
 
 // Hw and Hr of docs/board.md.
 crypto::Block writing_half(crypto::Suite& suite, const crypto::Block& secret);

@@ -75,6 +75,8 @@ Reply join(Server& server, uint32_t link, const Request& request);
 // The same in version 2, for one client. `added` is filled in if it is accepted.
 Reply join(Server& server, uint32_t link, const Request& request, const RequestExtension& extension,
            ReplyExtension& added);
+// Shuts the client out, unless its id has had so many evictions. Its posts stay.
+void evict(Server& server, size_t local, uint32_t evictions);
 // Frees the link's sessions, and the ids that were only provisionally theirs.
 void leave(Server& server, uint32_t link);
 

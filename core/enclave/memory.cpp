@@ -38,6 +38,7 @@ Memory lay_out(Schedule& schedule, ChannelStates& states) {
   memory.peers = schedule.take<PeerLink>(params.servers);
   memory.links = schedule.take<ClientLink>(plan.client_links);
   memory.sessions = schedule.take<ClientSession>(plan.max_clients);
+  memory.member_keys = schedule.take<crypto::Key>(params.backlog > 0 ? plan.max_clients : 0);
   memory.taken_marks = schedule.take<uint8_t>(FreeIds::marks_for(plan.max_clients));
   memory.notices = schedule.take<Notice>(plan.max_clients);
   for (size_t thread = 0; thread < params.threads; thread++) {

@@ -18,10 +18,11 @@ struct RestartHistory {
   [[nodiscard]] const Incarnation& present() const { return history[incarnations - 1]; }
 };
 
-enum class Standing : uint64_t { free, provisional, enrolled };
+enum class Standing : uint32_t { free, provisional, enrolled, retired };
 
 struct Account {
   Standing standing;
+  uint32_t evictions;  // Of this id. Each voids the invitation before.
   uint64_t saved_epoch;
 };
 
@@ -134,7 +135,8 @@ struct Memory {
   std::span<PeerLink> peers;
   std::span<ClientLink> links;
   std::span<ClientSession> sessions;
-  Bytes taken_marks;  // For FreeIds.
+  std::span<crypto::Key> member_keys;  // Public. Empty in a fleet that stores nothing.
+  Bytes taken_marks;                   // For FreeIds.
   std::span<Notice> notices;
   std::array<ThreadScratch, 256> thread_scratch;
 

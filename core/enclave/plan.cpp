@@ -134,7 +134,7 @@ Plan make_plan(const Params& params) {
   Plan plan = plan_traffic(params);
   const Schedule outline = outline_of(plan);
   plan.durable_bytes = outline.durable_bytes();
-  plan.state_bytes = sealed_state_bytes(plan.durable_bytes);
+  plan.state_bytes = sealed_state_bytes(params, plan.durable_bytes);
   plan.arena_bytes = plan.durable_bytes + outline.working_bytes();
   plan.memory_bytes = plan.arena_bytes + params.threads * kSuiteBytes + kScheduleBytes;
   return plan;

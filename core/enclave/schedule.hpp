@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,11 @@ struct Context {
 
   [[nodiscard]] size_t home_clients() const { return clients_on(plan.params, server); }
   [[nodiscard]] uint64_t id_of(size_t local) const { return local * plan.params.servers + server; }
+  // Nothing unless the id is one of this server's.
+  [[nodiscard]] std::optional<size_t> local_of(uint32_t id) const {
+    if (id >= plan.params.clients || id % plan.params.servers != server) return std::nullopt;
+    return id / plan.params.servers;
+  }
 
   // Calls body(i) for each i below `count`, on all threads.
   template <class Body>

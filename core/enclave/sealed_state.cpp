@@ -2,6 +2,8 @@
 #include "enclave/sealed_state.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "enclave/server.hpp"
 
@@ -28,22 +30,88 @@ struct StateHeader {
 };
 static_assert(sizeof(StateHeader) == 728);
 
-// Calls visit(number, its plain bytes, its offset in the sealed state) while that returns true.
-template <class Visit>
-bool for_each_chunk(const Server& server, size_t total, const Visit& visit) {
-  for (uint32_t chunk = 0; chunk * kChunkBytes < total; chunk++) {
-    const size_t start = chunk * kChunkBytes;
-    const Bytes plain{server.block + start, std::min(kChunkBytes, total - start)};
-    if (!visit(chunk, plain, sizeof(StateHeader) + start + chunk * crypto::kTagBytes)) return false;
+constexpr std::array<char, 16> kLaterMagic{"TEEMS later 1"};
+
+struct LaterEpoch {
+  std::array<char, 16> magic;
+  uint64_t epoch;
+  crypto::Block tag;
+
+  [[nodiscard]] ConstBytes named() const {
+    return bytes_of(*this).first(offsetof(LaterEpoch, tag));
   }
-  return true;
+};
+
+// A paced fleet stores little else, so it seals only the part of the restart history that is in
+// use, as a chunk of its own.
+struct Extent {
+  size_t history_bytes;
+  size_t first;
+  size_t end;
+
+  Extent(const Params& params, size_t used_history_bytes, size_t durable_bytes)
+      : history_bytes(is_paced(params) ? used_history_bytes : 0),
+        first(is_paced(params) ? sizeof(RestartHistory) : 0),
+        end(durable_bytes) {}
+
+  [[nodiscard]] size_t sealed_bytes() const {
+    const size_t chunks = divide_up(end - first, kChunkBytes) + (first > 0 ? 1 : 0);
+    return sizeof(StateHeader) + history_bytes + end - first + chunks * crypto::kTagBytes;
+  }
+
+  // Calls visit(number, its plain bytes, its offset in the sealed state) while that returns true.
+  template <class Visit>
+  bool for_each_chunk(uint8_t* block, const Visit& visit) const {
+    uint32_t chunk = 0;
+    size_t offset = sizeof(StateHeader);
+    const auto next = [&](size_t start, size_t size) {
+      return visit(chunk++, Bytes(block + start, size),
+                   std::exchange(offset, offset + size + crypto::kTagBytes));
+    };
+    bool going = first == 0 || next(0, history_bytes);
+    for (size_t start = first; going && start < end; start += kChunkBytes) {
+      going = next(start, std::min(kChunkBytes, end - start));
+    }
+    return going;
+  }
+};
+
+crypto::Digest digest_without_epoch(const Server& server) {
+  const uint64_t epoch = std::exchange(server.memory.restarts->epoch, 0);
+  const crypto::Digest digest = server.suite().sha256({server.block, server.memory.durable_bytes});
+  server.memory.restarts->epoch = epoch;
+  return digest;
+}
+
+crypto::Key later_key(const Server& server, const crypto::Digest& state) {
+  return later_epoch_key(server.suite(), server.memory.keys->static_secret, state);
+}
+
+// Takes it off the end of `sealed`.
+std::optional<LaterEpoch> take_trailer(const Params& params, ConstBytes& sealed) {
+  if (!is_paced(params) || sealed.size() < sizeof(LaterEpoch)) return std::nullopt;
+  const auto later = copy_in<LaterEpoch>(sealed.last(sizeof(LaterEpoch)).data());
+  if (later.magic != kLaterMagic) return std::nullopt;
+  sealed = sealed.first(sealed.size() - sizeof later);
+  return later;
+}
+
+void count_accounts(Server& server) {
+  for (Account& account : server.memory.accounts.first(server.home_clients)) {
+    if (account.standing == Standing::enrolled) {
+      server.enrolled++;
+    } else if (account.standing == Standing::retired) {
+      server.retired++;
+    } else {
+      account = {Standing::free, account.evictions, 0};
+    }
+  }
 }
 
 }  // namespace
 
-size_t sealed_state_bytes(size_t durable_bytes) {
-  return sizeof(StateHeader) + durable_bytes +
-         divide_up(durable_bytes, kChunkBytes) * crypto::kTagBytes;
+size_t sealed_state_bytes(const Params& params, size_t durable_bytes) {
+  return Extent(params, sizeof(RestartHistory), durable_bytes).sealed_bytes();
 }
 
 Status seal_state(Server& server, Bytes out, size_t& written) {
@@ -62,31 +130,55 @@ Status seal_state(Server& server, Bytes out, size_t& written) {
   declassify(header.key, "the platform has sealed this key");
   copy_out(out.data(), header);
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
-  for_each_chunk(server, server.memory.durable_bytes,
-                 [&](uint32_t chunk, Bytes plain, size_t offset) {
-                   server.suite().seal(key, nonce_of(chunk, header.serial), bytes_of(header), plain,
-                                       scratch, scratch + plain.size());
-                   std::memcpy(&out[offset], scratch, plain.size() + crypto::kTagBytes);
-                   return true;
-                 });
-  written = server.plan.state_bytes;
+  const Extent extent(server.params,
+                      offsetof(RestartHistory, history) +
+                          server.memory.restarts->incarnations * sizeof(Incarnation),
+                      server.memory.durable_bytes);
+  extent.for_each_chunk(server.block, [&](uint32_t chunk, Bytes plain, size_t offset) {
+    server.suite().seal(key, nonce_of(chunk, header.serial), bytes_of(header), plain, scratch,
+                        scratch + plain.size());
+    std::memcpy(&out[offset], scratch, plain.size() + crypto::kTagBytes);
+    return true;
+  });
+  written = extent.sealed_bytes();
+  if (is_paced(server.params)) server.sealed_digest = digest_without_epoch(server);
+  return Status::ok;
+}
+
+Status seal_later_epoch(Server& server, Bytes out, size_t& written) {
+  if (!is_paced(server.params) || out.size() < sizeof(LaterEpoch)) return Status::bad_argument;
+  const crypto::Digest digest = digest_without_epoch(server);
+  if (!declassify(equal_bytes(digest, server.sealed_digest),
+                  "a paced fleet's state changes only with who joins and who takes part")) {
+    return Status::ok;
+  }
+  // The key is this state's alone, and what is named follows from the nonce.
+  LaterEpoch later{kLaterMagic, server.epoch(), {}};
+  server.suite().seal(later_key(server, digest), nonce_of(0U, later.epoch), later.named(), {},
+                      server.memory.thread_scratch[0].frame.data(), later.tag.data());
+  copy_out(out.data(), later);
+  written = sizeof later;
   return Status::ok;
 }
 
 Status restore_state(Server& server, ConstBytes sealed) {
+  const std::optional<LaterEpoch> later = take_trailer(server.params, sealed);
   if (sealed.size() < sizeof(StateHeader)) return Status::bad_state;
   const auto header = copy_in<StateHeader>(sealed.data());
   const size_t total =
       header.version == 1 ? server.memory.version_1_bytes : server.memory.durable_bytes;
+  const size_t beside_history = Extent(server.params, 0, total).sealed_bytes();
+  const Extent extent(server.params,
+                      std::min(sealed.size() - beside_history, sizeof(RestartHistory)), total);
   crypto::Key key;
   if (header.magic != kMagic || header.version == 0 || header.version > kStateVersion ||
-      sealed.size() != sealed_state_bytes(total) || header.server != server.index ||
+      sealed.size() != extent.sealed_bytes() || header.server != server.index ||
       header.params != first_of(server.params) || !server.platform.unseal_key(header.key, key)) {
     return Status::bad_state;
   }
   mark_secret(key.data(), key.size());
   uint8_t* scratch = server.memory.thread_scratch[0].frame.data();
-  if (!for_each_chunk(server, total, [&](uint32_t chunk, Bytes plain, size_t offset) {
+  if (!extent.for_each_chunk(server.block, [&](uint32_t chunk, Bytes plain, size_t offset) {
         std::memcpy(scratch, &sealed[offset], plain.size() + crypto::kTagBytes);
         return server.suite().open(key, nonce_of(chunk, header.serial), bytes_of(header),
                                    {scratch, plain.size()}, plain.data(), scratch + plain.size());
@@ -104,13 +196,15 @@ Status restore_state(Server& server, ConstBytes sealed) {
       restarts.epoch != header.epoch || restarts.epoch >= kLow48) {
     return Status::bad_state;
   }
-  for (Account& account : server.memory.accounts.first(server.home_clients)) {
-    if (account.standing == Standing::enrolled) {
-      server.enrolled++;
-    } else {
-      account = {};
+  if (later) {
+    if (!server.suite().open(later_key(server, digest_without_epoch(server)),
+                             nonce_of(0U, later->epoch), later->named(), {}, scratch,
+                             later->tag.data())) {
+      return Status::bad_state;
     }
+    server.memory.restarts->epoch = later->epoch;
   }
+  count_accounts(server);
   server.restored = true;
   return Status::ok;
 }

@@ -50,6 +50,8 @@ struct Server {
   // Drawn at each start, so that no replay of stored data repeats a nonce.
   uint64_t storage_serial = 0;
 
+  crypto::Digest sealed_digest{};  // On a paced fleet, of the last state but for its epoch.
+
   Stage stage = Stage::unpinned;
   size_t next_action = 0;  // In the schedule, as is the next.
   size_t step = 0;
@@ -59,6 +61,7 @@ struct Server {
   Round own_round;  // One that is not in the schedule.
   bool restored = false;
   size_t enrolled = 0;
+  size_t retired = 0;
   size_t bundles = 0;
 };
 

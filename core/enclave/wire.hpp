@@ -85,7 +85,14 @@ struct RequestExtension {
   uint32_t resuming;
   uint64_t chain;
   uint64_t step;
+  crypto::Key member_key;  // For the host, which admits its holder to a successor.
   crypto::Block chain_key;
+};
+
+// What the host may ask about an id.
+struct Member {
+  uint32_t evictions;
+  crypto::Key key;  // Zeros unless a client has given one since the enclave started.
 };
 
 // What version 2 adds to a reply.

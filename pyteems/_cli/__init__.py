@@ -43,6 +43,8 @@ _SECTIONS = {
         "serve": "Run a messenger's servers.",
         "status": "Show how a messenger's servers are doing.",
         "invite": "Print an invitation for a new user.",
+        "evict": "Shut a user out.",
+        "backup": "Copy a fleet while it runs.",
         "fleet": "Prepare and check the machines of a fleet.",
         "enclave": "Describe the signed enclaves of this build.",
     },

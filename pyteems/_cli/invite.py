@@ -3,6 +3,7 @@
 import click
 
 from pyteems._cli.serve import folder_option
+from pyteems._service.door import Door
 from pyteems._service.folder import Folder
 
 
@@ -12,5 +13,6 @@ from pyteems._service.folder import Folder
 @click.option("--client", type=int, help="Print the invitation for this id again instead.")
 def command(folder: Folder, count: int, client: int | None) -> None:
     """Print an invitation for `teems user create --invitation`. It enrols one user, once."""
-    for invitation in folder.invite(count) if client is None else [folder.invitation_for(client)]:
+    door = Door(folder)
+    for invitation in door.invite(count) if client is None else [door.invitation_for(client)]:
         click.echo(invitation)

@@ -44,6 +44,12 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
     default=None,
     help="Carry posts on a board, in place of the token and ID channels.",
 )
+@click.option(
+    "--succeeds",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="OLD",
+    help="Take over the members of the fleet in this folder.",
+)
 @_parameter("servers", "Server processes.")
 @_parameter("clients", "Capacity: how many users can enrol.")
 @click.option("--epoch-ms", type=NUMBER, help=f"The clock's period.  [default: {DEFAULT_EPOCH_MS}]")
@@ -79,7 +85,9 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
 @_parameter("follows", "With --board, topics that a user can follow at once.")
 @_parameter("filter_depth", "With --board, posts that a filter passes over each epoch.")
 @click.option("--engine", type=_engines.for_service, metavar="NAME", help="[default: direct]")
-def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
+def command(
+    folder: Folder, enclave: tuple[Path, ...], succeeds: Path | None, **options: Any
+) -> None:
     """Create the fleet in a folder, or reopen it, and run epochs until stopped.
 
     The folder remembers every setting but --hosts. Hosts, addresses, ports, the clock and the door
@@ -91,7 +99,7 @@ def command(folder: Folder, enclave: tuple[Path, ...], **options: Any) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        serve(folder, launcher, _say, given, enclave)
+        serve(folder, launcher, _say, given, enclave, Folder(succeeds) if succeeds else None)
     _say("Stopped.")
 
 

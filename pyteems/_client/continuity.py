@@ -80,3 +80,4 @@ class Claim:
     continuity: Continuity
     instance: int = 1  # Tells this run of the client from one on a copy of its home.
     resuming: bool = False  # Whether this run has been attached before.
+    member_key: bytes = b""  # See `member_keys.member_key`.

@@ -35,7 +35,10 @@ class Refusal(enum.Enum):
 _REFUSALS = {
     Refusal.bad_invitation: "the fleet needs an invitation from its operator, made for this fleet",
     Refusal.taken: "the invitation has been used, or the fleet has no free id",
-    Refusal.unknown_client: "the fleet does not know this user; was its state lost or rolled back?",
+    Refusal.unknown_client: (
+        "the fleet does not know this user: its operator has evicted it, or its state was lost or "
+        "rolled back"
+    ),
     Refusal.no_such_id: "the fleet has no such id; is the invitation for another fleet?",
     Refusal.other_history: (
         "the fleet has been rolled back or forked: epochs that this user took part in are not in "

@@ -218,7 +218,7 @@ class Session:
             known = claim.continuity
             request += REQUEST_EXTENSION.pack(
                 *(*known.position(), claim.instance, claim.resuming),
-                *(known.chain, known.step, known.chain_key),
+                *(known.chain, known.step, claim.member_key, known.chain_key),
             )
             reply_bytes += REPLY_EXTENSION.size
         self._write(Kind.control, self._noise.encrypt(request))

@@ -17,8 +17,15 @@ class Invitation:
     code: bytes
 
     def __str__(self) -> str:
-        return spell(_PREFIX, _LAYOUT.pack(self.client, self.code))
+        return spell(_PREFIX, self.pack())
+
+    def pack(self) -> bytes:
+        return _LAYOUT.pack(self.client, self.code)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Invitation":
+        return cls(*_LAYOUT.unpack(data))
 
     @classmethod
     def parse(cls, text: str) -> "Invitation":
-        return cls(*_LAYOUT.unpack(unspell(_PREFIX, text, _LAYOUT.size, "invitation")))
+        return cls.unpack(unspell(_PREFIX, text, _LAYOUT.size, "invitation"))

@@ -14,6 +14,7 @@ from pyteems._formats.text import read_text
 from pyteems._formats.toml import parse_toml
 
 VERSION = 1
+SEALED_BYTES = 36  # Of an invitation in a succession.
 _KEY_BYTES = 32
 _T = TypeVar("_T")
 
@@ -37,11 +38,25 @@ class ServerEntry:
 
 
 @dataclass(frozen=True)
+class Succession:
+    """How the members of earlier fleets get in; see member_keys.py."""
+
+    fleets: tuple[bytes, ...]  # Their digests.
+    sender: bytes
+    invitations: bytes
+
+
+def fleet_digest(params: Params, keys: bytes) -> bytes:
+    return hashlib.sha256(b"TEEMS manifest" + encode(params) + keys).digest()
+
+
+@dataclass(frozen=True)
 class Manifest:
     """All that a client needs to know of a fleet."""
 
     params: Params
     servers: tuple[ServerEntry, ...]
+    succession: Succession | None = None
 
     @property
     def keys(self) -> bytes:
@@ -51,7 +66,7 @@ class Manifest:
     @property
     def digest(self) -> bytes:
         """The fleet's name. It leaves out addresses and evidence, which can be renewed."""
-        return hashlib.sha256(b"TEEMS manifest" + encode(self.params) + self.keys).digest()
+        return fleet_digest(self.params, self.keys)
 
     def dumps(self) -> str:
         """The manifest as TOML."""
@@ -67,9 +82,14 @@ class Manifest:
             }
             for server in self.servers
         ]
-        return tomli_w.dumps(
-            {"version": VERSION, "params": params_to_table(self.params), "servers": servers}
-        )
+        document = {"version": VERSION, "params": params_to_table(self.params), "servers": servers}
+        if self.succession:
+            document["succeeds"] = {
+                "fleets": [digest.hex() for digest in self.succession.fleets],
+                "sender": self.succession.sender.hex(),
+                "invitations": base64.b64encode(self.succession.invitations).decode(),
+            }
+        return tomli_w.dumps(document)
 
     @classmethod
     def loads(cls, text: str, source: str = "the manifest") -> Self:
@@ -83,7 +103,10 @@ class Manifest:
             tables = _field(document, "servers", list)
             if len(tables) != params.servers:
                 raise InputError(f"it lists {len(tables)} servers, not {params.servers}")
-            return cls(params, tuple(_read_server(i, table) for i, table in enumerate(tables)))
+            servers = tuple(_read_server(i, table) for i, table in enumerate(tables))
+            if "succeeds" not in document:
+                return cls(params, servers)
+            return cls(params, servers, _read_succession(_field(document, "succeeds", dict)))
         except ValueError as error:
             raise InputError(f"{source} is not a usable manifest: {error}") from None
 
@@ -111,6 +134,19 @@ def _read_params(table: dict[str, Any]) -> Params:
     if "engine" in table:
         table["engine"] = _engines.for_service(_field(table, "engine", str))
     return params_from_table(table)
+
+
+def _read_succession(table: dict[str, Any]) -> Succession:
+    try:
+        table = _lower_keys(table)
+        fleets = tuple(bytes.fromhex(str(each)) for each in _field(table, "fleets", list))
+        sender = bytes.fromhex(_field(table, "sender", str))
+        invitations = base64.b64decode(_field(table, "invitations", str), validate=True)
+        if len(invitations) % SEALED_BYTES or {len(it) for it in (*fleets, sender)} != {_KEY_BYTES}:
+            raise InputError("a value has been cut short")
+        return Succession(fleets, sender, invitations)
+    except ValueError as error:
+        raise InputError(f"succeeds: {error}") from None
 
 
 def _read_server(number: int, table: object) -> ServerEntry:

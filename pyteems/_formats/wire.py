@@ -16,8 +16,8 @@ FRAME = struct.Struct("<BBHI")  # version, kind, server, length
 BATCH = struct.Struct("<QII")  # epoch, offset, count
 REQUEST = struct.Struct("<IIII16s16s")  # operation, first, count, pace, invitation, proof
 REPLY = struct.Struct("<III4xQ")  # result, first, count, open epoch
-# Version 2 adds: incarnation, epoch, instance, resuming, chain, step, chain key.
-REQUEST_EXTENSION = struct.Struct("<16sQIIQQ16s")
+# Version 2 adds: incarnation, epoch, instance, resuming, chain, step, member key, chain key.
+REQUEST_EXTENSION = struct.Struct("<16sQIIQQ32s16s")
 REPLY_EXTENSION = struct.Struct("<16sQQQ")  # seed, saved epoch, oldest epoch, step
 INCARNATION = struct.Struct("<16sQ")  # id, first epoch
 CREDENTIAL = struct.Struct("<16sQ")  # secret, tag
@@ -39,7 +39,8 @@ class Kind(enum.IntEnum):
     full = 7
 
 
-def invitation(door_key: bytes, first: int, count: int) -> bytes:
+def invitation(door_key: bytes, first: int, count: int, evictions: int = 0) -> bytes:
     """What lets one link enrol `count` clients of one home server, from the id `first`."""
     named = b"TEEMS invitation" + door_key + struct.pack("<II", first, count)
+    named += struct.pack("<I", evictions) if evictions else b""
     return hashlib.sha256(named).digest()[:16]

@@ -6,25 +6,23 @@ files go. A checkpoint is written beside the clock, and only takes the place of 
 epoch later, since the fleet may resume from either of its last two epochs.
 """
 
-import errno
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from pyteems import _core
 from pyteems._errors import TeemsError
-from pyteems._files import sync_folder
+from pyteems._files import privately, sync_folder
 from pyteems._formats.params import Params, plan_of
-from pyteems._host.database import RESTORE, disk_is_full
+from pyteems._host.disk_errors import RESTORE, disk_errors
 
 _HEADER = struct.Struct("<HHI40xQ")  # version, what it holds, client, epoch
 _VERSION, _POSTS = 1, 1
-_LOG_TO_CELLS = 8
+LOG_TO_CELLS = 8
 _LEAST_LOG_BYTES = 2**20
 _PIECE_BYTES = 2**22
 
@@ -54,13 +52,13 @@ class BoardLog:
     @property
     def size_bytes(self) -> int:
         """Of the log and the checkpoints."""
-        with self._errors():
+        with disk_errors(self.folder):
             checkpoints = sum(1 for _ in self.folder.glob("cells-*"))
         return sum(self._sizes.values()) + checkpoints * self._cells_bytes
 
     def restore(self, enclave: _core.Enclave, epoch: int) -> None:
         """Gives an enclave, opened from the state of this epoch, its board."""
-        with self._errors(), ExitStack() as stack:
+        with disk_errors(self.folder), ExitStack() as stack:
             logs = sorted(self.folder.glob("log-*"))
             files = {path: stack.enter_context(path.open("rb")).fileno() for path in logs}
             entries = self._index(files, epoch)
@@ -79,7 +77,7 @@ class BoardLog:
 
     def resume(self) -> None:
         """Drops what is later than the epoch that was restored."""
-        with self._errors():
+        with disk_errors(self.folder):
             self.folder.mkdir(mode=0o700, exist_ok=True)
             sync_folder(self.folder.parent)
             for path in self.folder.glob("cells-*.new"):
@@ -96,7 +94,7 @@ class BoardLog:
             return
         is_new = self._newest is None
         path = self._newest = self._newest or self.folder / f"log-{enclave.progress().epoch:020}"
-        with self._errors(), open(path, "ab", opener=_privately) as log:
+        with disk_errors(self.folder), open(path, "ab", opener=privately) as log:
             while size:
                 log.write(self._buffer[:size])
                 self._sizes[path] = self._sizes.get(path, 0) + size
@@ -113,7 +111,7 @@ class BoardLog:
         if self._writing and not self._writing.done():
             return
         if self._writing:
-            with self._errors():
+            with disk_errors(self.folder):
                 self._writing.result()
         older = [path for path in self._sizes if path != self._newest]
         if not older and self._is_long():
@@ -131,12 +129,19 @@ class BoardLog:
             self._writer.submit(self._write, finished, needless, sealed) if busy else None
         )
 
+    def settled_files(self) -> list[Path]:
+        """The log and the checkpoints, which then stay as they are until the next epoch."""
+        if self._writing:
+            wait([self._writing])
+        checkpoints = (path for path in map(self._checkpoint, self._clients) if path.exists())
+        return [*self._sizes, *checkpoints]
+
     def close(self) -> None:
         self._writer.shutdown()
 
     def _is_long(self) -> bool:
         cells_bytes = len(self._logged) * self._cells_bytes
-        return sum(self._sizes.values()) >= max(_LEAST_LOG_BYTES, _LOG_TO_CELLS * cells_bytes)
+        return sum(self._sizes.values()) >= max(_LEAST_LOG_BYTES, LOG_TO_CELLS * cells_bytes)
 
     def _write(self, finished: list[int], needless: list[Path], sealed: dict[int, bytes]) -> None:
         for path in map(self._checkpoint, finished):
@@ -145,7 +150,7 @@ class BoardLog:
         for path in needless:
             path.unlink()
         for client, cells in sealed.items():
-            with open(self._checkpoint(client).with_suffix(".new"), "wb", opener=_privately) as new:
+            with open(self._checkpoint(client).with_suffix(".new"), "wb", opener=privately) as new:
                 new.write(cells)
                 new.flush()
                 os.fdatasync(new.fileno())
@@ -186,21 +191,6 @@ class BoardLog:
                 break
         return TeemsError(f"{cause}; nothing has been changed, so {RESTORE}")
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise disk_is_full(self.folder) from None
-            raise TeemsError(
-                f"cannot use {error.filename or self.folder}: {error.strerror}"
-            ) from None
-
 
 def _header_of(data: bytes | bytearray) -> tuple[int, ...]:
     return _HEADER.unpack(data[: _HEADER.size].ljust(_HEADER.size, b"\0"))
-
-
-def _privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

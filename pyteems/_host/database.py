@@ -2,16 +2,17 @@
 
 import errno
 import sqlite3
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pyteems import _core
 from pyteems._errors import TeemsError
 from pyteems._formats.params import Params
+from pyteems._host.disk_errors import LOCK_SECONDS, RESTORE, disk_is_full
 from pyteems._host.link import Link
 from pyteems._host.salvage import salvage
+from pyteems._host.state_files import epoch_of
 from pyteems._host.stored_mail import StoredMail
 
 _VERSION = 2
@@ -37,7 +38,6 @@ _TO_VERSION_2 = """
     PRAGMA user_version = 2;
 """
 _STATE_TABLES = ("states", "spare_states")
-_STATE_HEAD = struct.Struct("<16xQ")  # Of a sealed state: its epoch.
 # A rollback journal, unlike a write-ahead log, writes a parcel once: free pages need no copy.
 _SETTINGS = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -48,8 +48,7 @@ _SETTINGS = """
     BEGIN EXCLUSIVE;
     COMMIT;
 """
-_LOCK_SECONDS = 3  # A server that is being stopped may still hold the database.
-RESTORE = "restore the fleet's folder from a backup"
+_COPY_PAGES = 1024  # Clients can be served between two such steps.
 
 
 class Database:
@@ -67,7 +66,9 @@ class Database:
         with self._errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
-            self._db = sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)
+            self._db = sqlite3.connect(
+                path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            )
         try:
             self._check_schema(create)
         except TeemsError:
@@ -83,10 +84,10 @@ class Database:
         """The newest that is stored here, which the other servers may lack; 0 if none."""
         tables = [self._states(table) for table in self._state_tables()]
         for states in tables:
-            if states and all(_epoch_of(sealed) == epoch for epoch, sealed in states):
+            if states and all(epoch_of(sealed) == epoch for epoch, sealed in states):
                 return max(epoch for epoch, _ in states)
         keys = [{epoch for epoch, _ in states} for states in tables]
-        sound = {epoch for states in tables for epoch, it in states if _epoch_of(it) == epoch}
+        sound = {epoch for states in tables for epoch, it in states if epoch_of(it) == epoch}
         return max(sound | set.intersection(*keys), default=0)
 
     def sealed_states(self, epoch: int) -> list[bytes]:
@@ -134,6 +135,21 @@ class Database:
             for table in _STATE_TABLES:
                 self._db.execute(f"DELETE FROM {table} WHERE epoch < ?", [epoch - 1])
         return damage
+
+    def forget(self, client: int) -> None:
+        """Drops the mail that waits for a client."""
+        with self._transaction():
+            for table in ("parcels", "folds"):
+                self._db.execute(f"DELETE FROM {table} WHERE client = ?", [client])
+
+    def copy_to(self, path: Path) -> None:
+        """From any thread, between two epochs."""
+        path.touch(mode=0o600)
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                self._db.backup(copy, pages=_COPY_PAGES)
+        except sqlite3.Error as error:
+            raise TeemsError(f"cannot copy {self.path}: {error}") from None
 
     def close(self) -> None:
         self._db.close()
@@ -202,14 +218,3 @@ class Database:
         elif code == sqlite3.SQLITE_BUSY:
             advice = "; close the program that has it open"
         return TeemsError(f"cannot use {self.path}: {cause}{advice}")
-
-
-def disk_is_full(path: Path) -> TeemsError:
-    return TeemsError(
-        f"the disk that holds {path} is full, so no epoch can be committed until space is freed;"
-        " nothing is lost"
-    )
-
-
-def _epoch_of(sealed: bytes) -> int | None:
-    return _STATE_HEAD.unpack_from(sealed)[0] if len(sealed) >= _STATE_HEAD.size else None

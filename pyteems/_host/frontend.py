@@ -134,6 +134,10 @@ class Frontend:
         """Whether the kernel has all mailboxes, but those queued for single slow clients."""
         return self._groups.isdisjoint(self._reactor.sending)
 
+    def close_client(self, client: int, why: str) -> None:
+        if link := self._by_first.get(client):
+            link.close(why)
+
     def close(self) -> None:
         """Accepts no more. The listener stays open for its owner."""
         self._timer.cancel()

@@ -95,7 +95,7 @@ def figures_of(params: Params, question: Question, calibration: Calibration) -> 
     costs, cores = Costs.of(params, period_ms), params.servers * params.threads
     traffic_price = costs.user_bytes_a_month / 1e9 * question.gb_price
     month_price = cores * _MONTH_HOURS * question.core_price + params.clients * traffic_price
-    written = costs.empty_bytes_a_day + params.clients * costs.absent_bytes_a_day
+    written = costs.fixed_bytes_a_day + params.clients * costs.user_bytes_a_day
     memory = plan_of(params).memory_bytes
     links = clients_on(params, 0) if question.sockets == "per-client" else 1
     return {
@@ -114,7 +114,7 @@ def figures_of(params: Params, question: Question, calibration: Calibration) -> 
         "server_epc_bytes": exact_class(memory, params.threads).enclave_bytes,
         "server_gbps": 8 * _link_bytes(params, question) / period_ms / 1e6,
         "disk_bytes_per_day": written if params.backlog else 0,
-        "disk_space_bytes": params.clients * costs.absent_bytes_kept if params.backlog else 0,
+        "disk_space_bytes": params.clients * costs.user_bytes_kept if params.backlog else 0,
         "client_bytes_per_month": costs.user_bytes_a_month,
         "cost_per_month": month_price,
         "cost_per_user_month": month_price / params.clients,

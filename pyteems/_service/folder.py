@@ -1,16 +1,15 @@
-"""A service's folder: its settings, manifest, status and count of invitations."""
+"""A service's folder: its settings, manifest, status and locks."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
-from pyteems._errors import InputError, TeemsError
+from pyteems._errors import InputError
 from pyteems._files import locked, write_durably
-from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
-from pyteems._formats.params import whole_number
-from pyteems._formats.wire import invitation
 from pyteems._service.documents import (
     Document,
     OtherVersionError,
@@ -21,11 +20,13 @@ from pyteems._service.documents import (
     write_document,
     write_spare,
 )
+from pyteems._service.members import Members
 from pyteems._service.settings import Settings
 from pyteems._service.status import StatusFile
+from pyteems._service.storage import stored_in
 
 _LOCK_SECONDS = 1  # `teems status` holds the lock for a moment.
-_INVITE_SECONDS = 30
+_COMMAND_SECONDS = 30
 
 
 class Folder:
@@ -34,8 +35,8 @@ class Folder:
         self.manifest_path = self.path / "manifest.toml"
         self.logs = self.path / "logs"
         self.status_file = StatusFile(self.path / "status.json")
+        self.members = Members(self.path / "members.sqlite")
         self._settings_path = self.path / "service.json"
-        self._invitations_path = self.path / "invitations.json"
         self._lock_path = self.path / "serve.lock"
 
     @contextmanager
@@ -94,26 +95,17 @@ class Folder:
 
     def status(self) -> Document:
         """What the service last reported, corrected by whether it still runs."""
-        return self.status_file.read(self.created_settings(), self._is_held(), time.time())
+        return self.status_file.read(self.created_settings(), self.is_served(), time.time())
 
-    def invite(self, count: int) -> list[Invitation]:
-        """Ids are given out from the top, since an open door fills them from the bottom."""
-        settings = self.created_settings()
-        with self._holding(self.path / "invite.lock", "invite", _INVITE_SECONDS):
-            issued = self._issued(settings)
-            left = settings.params.clients - issued
-            if count > left:
-                raise InputError(f"only {left} of this fleet's {left + issued} ids are uninvited")
-            write_document(self._invitations_path, {"issued": issued + count})
-            with suppress(TeemsError):  # These ids are spent by now, so they must be printed.
-                write_spare(self._invitations_path, {"issued": issued + count})
-        return [_invitation(settings, left - 1 - number) for number in range(count)]
+    def holding(self, command: Literal["invite", "backup"]) -> AbstractContextManager[None]:
+        """Lets one such command run at a time."""
+        return self._holding(self.path / f"{command}.lock", command, _COMMAND_SECONDS)
 
-    def invitation_for(self, client: int) -> Invitation:
-        settings = self.created_settings()
-        if not 0 <= client < settings.params.clients:
-            raise InputError(f"this fleet's ids are 0 to {settings.params.clients - 1}")
-        return _invitation(settings, client)
+    def check_owner(self) -> None:
+        """For a command whose files `teems serve` must be able to use."""
+        with file_errors(self._lock_path), suppress(FileNotFoundError):
+            if (owner := self._lock_path.stat().st_uid) != os.geteuid():
+                raise InputError(f"run this as the user who serves {self.path} (uid {owner})")
 
     def _read_settings(self) -> tuple[Settings | None, str | None]:
         """With what is wrong with the file, if they come from its spare copy."""
@@ -136,27 +128,10 @@ class Folder:
         return _settings_from(document, self._settings_path) if document else None
 
     def _remains(self) -> Path | None:
-        paths = self.manifest_path, *self.path.glob("server-*.sqlite")
+        paths = self.manifest_path, *stored_in(self.path)
         return next((path for path in paths if path.exists()), None)
 
-    def _issued(self, settings: Settings) -> int:
-        """Counting too many costs nothing, since `--client` prints any id's invitation."""
-        path, most = self._invitations_path, settings.params.clients
-        spare = (read_spare(path) or {}).get("issued", 0)
-        try:
-            issued = read_document(path).get("issued", -1) if path.exists() else 0
-            return max(whole_number(f"the count in {path}", issued, 0, most), int(spare))
-        except OtherVersionError:
-            raise
-        except InputError as error:
-            if spare:
-                return int(spare)
-            raise InputError(
-                f"{error}; remove the file to invite from the top id again, or name ids with"
-                " --client"
-            ) from None
-
-    def _is_held(self) -> bool:
+    def is_served(self) -> bool:
         with file_errors(self._lock_path):
             try:
                 with suppress(FileNotFoundError), locked(self._lock_path, shared=True):
@@ -183,7 +158,3 @@ def _settings_from(document: Document, path: Path) -> Settings:
         return Settings.from_json(document)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _invitation(settings: Settings, client: int) -> Invitation:
-    return Invitation(client, invitation(bytes.fromhex(settings.door_key), client, 1))

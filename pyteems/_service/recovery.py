@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from pyteems import _core
 from pyteems._errors import InputError, TeemsError
-from pyteems._host.database import RESTORE, Database
+from pyteems._host.disk_errors import RESTORE
+from pyteems._service.storage import States
 
 _BAD_STATE = "the sealed state is damaged"  # The enclave's words. Other failures may pass.
 
@@ -12,15 +13,15 @@ _BAD_STATE = "the sealed state is damaged"  # The enclave's words. Other failure
 class Recovery:
     """A server's half. It changes nothing that is stored."""
 
-    def __init__(self, database: Database, opener: Callable[[bytes], _core.Enclave]) -> None:
+    def __init__(self, states: States, opener: Callable[[bytes], _core.Enclave]) -> None:
         self.damage: list[str] = []
-        self._database, self._opener = database, opener
+        self._states, self._opener = states, opener
         self._opened: dict[int, tuple[_core.Enclave, bytes]] = {}  # At most one, by epoch.
         self._cause = "it is missing"
 
     def newest(self) -> tuple[int, int]:
         """The last epoch that is stored, and the last whose state opens."""
-        stored = self._database.last_epoch()
+        stored = self._states.last_epoch()
         for epoch in (stored, stored - 1):
             if self._try(epoch):
                 return stored, epoch
@@ -37,7 +38,7 @@ class Recovery:
     def _try(self, epoch: int) -> bool:
         while self._opened:
             self._opened.popitem()[1][0].close()
-        copies = self._database.sealed_states(epoch)
+        copies = self._states.sealed_states(epoch)
         for state in copies:
             try:
                 self._opened[epoch] = self._opener(state), state
@@ -55,7 +56,7 @@ class Recovery:
 
     def _unusable(self, epoch: int) -> TeemsError:
         return TeemsError(
-            f"{self._database.path} has no usable state of epoch {epoch}: {self._cause}; {RESTORE}"
+            f"{self._states.path} has no usable state of epoch {epoch}: {self._cause}; {RESTORE}"
         )
 
 

@@ -13,20 +13,25 @@ from pyteems._fleet.fleet import Fleet, launch, log_folder
 from pyteems._fleet.launcher import Launcher
 from pyteems._fleet.messages import Message
 from pyteems._formats.bundles import check_fleet
+from pyteems._formats.params import has_board
 from pyteems._host.sockets import listen
+from pyteems._service.backup import Backups
 from pyteems._service.costs import Costs
 from pyteems._service.documents import set_aside
 from pyteems._service.folder import Folder
 from pyteems._service.kept_enclaves import KeptEnclaves
+from pyteems._service.membership import Membership
 from pyteems._service.metrics import serving_metrics
 from pyteems._service.moves import lasting_ports, moved
 from pyteems._service.settings import Settings
 from pyteems._service.startup import Started, start_servers
 from pyteems._service.status import first_status, judged, this_process
+from pyteems._service.successor import Predecessor, with_succession
 
 _FIRST_ATTEMPTS = 3
 _PAUSE_SECONDS = (0.05, 5.0)
-_NOT_IN_STATUS = ("kind", "epoch", "damage")
+_NOT_IN_STATUS = ("kind", "epoch", "damage", "members")
+_POLL_SECONDS = 0.2
 _REMINDER_SECONDS = 600
 _LEAST_OPEN_SHARE = 0.25  # Of an epoch, so that clients can answer even when the fleet runs late.
 
@@ -37,24 +42,32 @@ def serve(
     say: Callable[[str], None],
     given: dict[str, Any],
     enclave_paths: Sequence[Path] = (),
+    succeeds: Folder | None = None,
 ) -> NoReturn:
     """Creates or reopens the fleet in the folder, and runs it until interrupted.
 
     `given` has the parameters and settings that the operator chose.
     """
+    predecessor = Predecessor(succeeds) if succeeds else None
     with folder.held():
         folder.repair_settings(say)
         stored = folder.settings()
         if not stored:
             folder.check_unused()
-        settings = stored.reopened(given) if stored and stored.locations else Settings.new(given)
-        check_fleet(settings.params)
+        if stored and stored.locations:
+            settings = stored.reopened(given)
+        else:
+            settings = Settings.new((predecessor.defaults(given) if predecessor else {}) | given)
+        if not has_board(settings.params):
+            check_fleet(settings.params)
+        if predecessor:
+            predecessor.check(settings)
         check_backend(settings.backend)
         enclaves = KeptEnclaves(folder, settings, enclave_paths, say)
         if not settings.metrics_port:
             with closing(listen(settings.metrics_address, lasting_ports())) as free:
                 settings = replace(settings, metrics_port=free.getsockname()[1])
-        service = _Service(folder, settings, launcher, say, enclaves)
+        service = _Service(folder, settings, launcher, say, enclaves, predecessor)
         with serving_metrics(settings.metrics_address, settings.metrics_port, service.status):
             # A move is saved only once it has worked.
             folder.save_settings(
@@ -71,9 +84,11 @@ class _Service:
         launcher: Launcher,
         say: Callable[[str], None],
         enclaves: KeptEnclaves,
+        predecessor: Predecessor | None,
     ) -> None:
         self._folder, self._settings, self._launcher, self._say = folder, settings, launcher, say
-        self._enclaves = enclaves
+        self._enclaves, self._predecessor = enclaves, predecessor
+        self._membership = Membership(folder, settings, say)
         self._failures_in_a_row = 0
         self._has_run = False
         self._turned_away: dict[int, tuple[int, float]] = {}  # By server: the count, and when next.
@@ -125,24 +140,46 @@ class _Service:
         fleet.activity = "while starting"
         attest = folder.manifest(self._settings) is None
         started = start_servers(
-            fleet, self._settings, folder.path, self._enclaves.images, self._say, attest=attest
+            fleet,
+            self._settings,
+            folder.path,
+            self._enclaves.images,
+            self._say,
+            evictions=self._membership.for_a_start(),
+            attest=attest,
         )
         self._enclaves.keep()
         # Running one epoch at once makes a new fleet durable, and shows that an old one works.
-        self._commit(fleet, started, 0)
+        self._commit(fleet, started)
         self._save(started)
+        self._take_members_over()
         self._announce()
         self._failures_in_a_row = 0
+        backups = Backups(folder, fleet, started.names, started.locations)
         closed_at = time.monotonic()
         while True:
             now = time.monotonic()
             closed_at = max(closed_at + period, now + period * _LEAST_OPEN_SHARE)
-            self._commit(fleet, started, closed_at - now)
+            self._serve_operator(fleet, started, backups, closed_at)
+            self._commit(fleet, started)
 
-    def _commit(self, fleet: Fleet, started: Started, after_seconds: float) -> None:
-        fleet.tell(started.names, "close", after_seconds=after_seconds)
+    def _serve_operator(
+        self, fleet: Fleet, started: Started, backups: Backups, until: float
+    ) -> None:
+        """Carries out `teems evict` and `teems backup` while the batch is open."""
+        while True:
+            if (evictions := self._membership.pass_evictions_on(fleet, started.names)) is not None:
+                self._report(evictions=evictions)
+            if not backups.work(self._status["epoch"]):
+                fleet.wait_until(min(until, time.monotonic() + _POLL_SECONDS))
+            if time.monotonic() >= until:
+                return
+
+    def _commit(self, fleet: Fleet, started: Started) -> None:
+        fleet.tell(started.names, "close")
         answers = fleet.gather(started.names, "committed")
         epoch = answers[0]["epoch"]
+        self._membership.record([member for answer in answers for member in answer["members"]])
         for server, answer in enumerate(answers):
             self._say_trouble(server, answer)
         servers = [
@@ -176,7 +213,7 @@ class _Service:
             self._say(f"{folder.manifest_path} {cause}, and is written again{kept}.")
         self._settings = settings
         if started.manifest:
-            folder.save_manifest(started.manifest)
+            folder.save_manifest(with_succession(started.manifest, folder, settings))
         elif (old := folder.manifest(settings)) and (new := moved(old, saved, settings)) != old:
             folder.save_manifest(new)
             self._say(
@@ -185,6 +222,14 @@ class _Service:
             )
         folder.save_settings(settings)
         self._saved = settings
+
+    def _take_members_over(self) -> None:
+        folder, settings = self._folder, self._settings
+        if self._predecessor and (manifest := folder.manifest(settings)):
+            sentence = self._predecessor.hand_over(folder, settings)
+            folder.save_manifest(with_succession(manifest, folder, settings))
+            self._say(sentence)
+            self._predecessor = None
 
     def _announce(self) -> None:
         settings = self._settings

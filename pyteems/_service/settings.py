@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pyteems import _engines
 from pyteems._errors import InputError
+from pyteems._formats.manifest import fleet_digest
 from pyteems._formats.params import (
     BOARD_LIMITS,
     Params,
@@ -131,6 +132,10 @@ class Settings:
         """What never changes in the life of a fleet."""
         keys = [location.key for location in self.locations]
         return self.params, self.door_key, self.name, self.backend, keys
+
+    @property
+    def digest(self) -> bytes:
+        return fleet_digest(self.params, bytes.fromhex("".join(it.key for it in self.locations)))
 
     def is_same_fleet(self, other: "Settings") -> bool:
         """Both are random, so damage to one does not make it another fleet."""

@@ -17,6 +17,7 @@ from pyteems._service.evidence import gather_evidence
 from pyteems._service.moves import advertised, hosts_of, is_local, where_to_listen
 from pyteems._service.recovery import common_epoch
 from pyteems._service.settings import Location, Settings
+from pyteems._service.storage import stored_in
 
 _PROCESS_BYTES = 64 * 2**20
 _REMOTE_FOLDER = "~/.pyteems/fleets"
@@ -36,6 +37,7 @@ def start_servers(
     images: Sequence[bytes],
     say: Callable[[str], None],
     *,
+    evictions: list[tuple[int, int]],
     attest: bool,
 ) -> Started:
     params = settings.params
@@ -56,7 +58,8 @@ def start_servers(
             "pyteems._service.server_role:run",
             sites[numbers[server]].allowed_cpus,
             start=start.to_message(),
-            database=f"{home}/{name}.sqlite",
+            home=home,
+            evictions=evictions,
             create=not settings.locations,
             attest=attest,
         )
@@ -127,5 +130,5 @@ def _site_numbers(sites: list[Site], settings: Settings, folder: Path) -> list[i
         each = enclave_bytes(params, settings.backend) + _PROCESS_BYTES
         return place(sites, params.servers, params.threads, lambda count: count * each).sites
     by_name = {site.host.name: number for number, site in enumerate(sites)}
-    stored_here = any(folder.glob("server-*.sqlite"))
+    stored_here = bool(stored_in(folder))
     return [by_name[name] for name in hosts_of(settings.locations, list(by_name), stored_here)]

@@ -38,6 +38,7 @@ def first_status(settings: Settings) -> Document:
         "capacity": settings.params.clients,
         "invite_only": settings.invite_only,
         "restarts": 0,
+        "evictions": 0,
         "metrics": f"http://{host}:{settings.metrics_port}/metrics",
         "controller": "",
         "servers": [],

@@ -7,7 +7,7 @@ from pyteems._host import board_log
 def eager_checkpoints(monkeypatch):
     """One client's in each epoch, as soon as the log is as large as the cells."""
     monkeypatch.setattr(board_log, "_LEAST_LOG_BYTES", 1)
-    monkeypatch.setattr(board_log, "_LOG_TO_CELLS", 1)
+    monkeypatch.setattr(board_log, "LOG_TO_CELLS", 1)
     monkeypatch.setattr(board_log, "_PIECE_BYTES", 1)
 
 

@@ -139,6 +139,26 @@ def test_a_service_keeps_its_stores_on_the_hosts_and_reopens_them(testbed):
     nothing_runs(*testbed.hosts.values())
 
 
+def test_a_backup_gathers_every_hosts_board_and_runs_on_one_machine(testbed):
+    serve = ("serve", "--board", "--clients", 4, "--post-keep", 8, "--epoch-ms", 50)
+    entered, controller = testbed.start_teems(*serve, "--dir", "spread", "--hosts", "a,b")
+    assert any("Serving" in line for line in entered.stderr)
+    manifest = ("--manifest", "spread/manifest.toml", "--insecure-no-attestation")
+    testbed.teems("user", "create", "--home", "backed", *manifest)
+    testbed.teems("backup", "--dir", "spread", "copy")
+    controller.terminate()
+    entered.communicate()
+    assert not list(testbed.hosts["a"].home.rglob(".snapshot*"))
+    assert "so start it" in testbed.teems("backup", "--dir", "spread", "other", check=False).stderr
+
+    entered, controller = testbed.start_teems(*serve, "--dir", "copy")
+    assert any("Serving" in line for line in entered.stderr)
+    moved = ("--manifest", "copy/manifest.toml")
+    testbed.teems("user", "sync", "--home", "backed", *moved, "--epochs", 1)
+    controller.terminate()
+    entered.communicate()
+
+
 def test_a_service_moves_to_another_host_and_its_user_follows(testbed):
     serve = ("serve", "--dir", "moving", "--clients", 4, "--epoch-ms", 50)
     user = ("--home", "mover", "--manifest", "moving/manifest.toml")

@@ -5,12 +5,23 @@ from service_support import Service
 
 
 @pytest.fixture
-def service(tmp_path):
-    service = Service(tmp_path / "fleet", tmp_path / "serve.log")
-    yield service
-    if service.process:
-        service.process.kill()
-        service.process.wait()
+def service_named(tmp_path):
+    services = []
+
+    def add(name):
+        services.append(Service(tmp_path / name, tmp_path / f"{name}.log"))
+        return services[-1]
+
+    yield add
+    for service in services:
+        if service.process:
+            service.process.kill()
+            service.process.wait()
+
+
+@pytest.fixture
+def service(service_named):
+    return service_named("fleet")
 
 
 @pytest.fixture

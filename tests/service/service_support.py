@@ -9,10 +9,14 @@ import urllib.request
 from contextlib import suppress
 
 from pyteems import TeemsError
+from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.session import Delivery, Joined, Mailbox, Session
-from pyteems._formats import bundles
+from pyteems._formats import board, bundles
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
+from pyteems._formats.member_keys import member_key
+from pyteems._formats.params import has_board
+from pyteems._formats.topic import label_keys
 from pyteems._formats.wire import ANY_ID
 from pyteems._service.folder import Folder
 
@@ -31,12 +35,22 @@ SMALL = [
     "--epoch-ms",
     "20",
 ]
+SMALL_BOARD = ["--board", "--clients", 8, "--post-keep", 64, "--follows", 4, "--epoch-ms", 20]
+POSTING, READING = label_keys(b"w" * 16, b"r" * 16)
 TEEMS = [sys.executable, "-m", "pyteems"]
 
 
 def teems(*arguments, command=TEEMS):
     words = [*command, *map(str, arguments)]
     return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+
+def invite(service, *flags):
+    return Invitation.parse(teems("invite", "--dir", service.path, *flags).stdout)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def limited(option):
@@ -92,8 +106,12 @@ class Service:
 
 
 class User:
-    def __init__(self, manifest, home=0, invitation=None):
-        self.manifest, self.params, self.home = manifest, manifest.params, home
+    def __init__(self, manifest, home=0, invitation=None, secret=None, follows=()):
+        """With a secret it registers a member key."""
+        self.manifest, self.params = manifest, manifest.params
+        self.home = invitation.client % self.params.servers if invitation else home
+        self.follows = [board.Follow(key) for key in follows]
+        self.key = secret and member_key(secret, manifest.digest)
         self.who = invitation or Invitation(ANY_ID, b"")
         self.saved = 0
         self.connect()
@@ -104,9 +122,12 @@ class User:
         self.socket = socket.create_connection((server.host, server.port), PATIENCE_SECONDS)
         # Or a bundle that waits for an acknowledgement makes every later one an epoch late.
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.session = Session(self.params, self.manifest.digest, server.key, self.who)
-        self.parcels, self.mail = [], []
+        claim = self.key and Claim(Continuity.fresh(), member_key=self.key)
+        self.session = Session(self.params, self.manifest.digest, server.key, self.who, claim)
+        self.parcels, self.mail, self.posts = [], [], []
         self.who = self._next(Joined).credentials
+        if has_board(self.params):
+            self.session.send_table(board.pack_table(self.params, self.follows))
 
     def commit(self, **contents):
         """Sends the bundle until one is included, and returns that epoch's mailbox."""
@@ -125,6 +146,17 @@ class User:
         message = bundles.Outgoing(receiver.who.client, receiver.who.tag, body, token)
         assert self.commit(by_token=[message]).valid_tokens == 1
 
+    def post(self, key, body, cell=0):
+        self.commit(posts=board.pack_upload(self.params, [board.Upload(cell, key, body)]))
+
+    def read_board(self):
+        """The bodies that have come since it connected, once no more are waiting."""
+        count = -1
+        while count < len(self.posts):
+            count = len(self.posts)
+            self.commit()
+        return self.posts
+
     def leave(self):
         self.socket.close()
 
@@ -137,6 +169,9 @@ class User:
             if isinstance(delivery, Delivery):
                 mail = bundles.read_mail(self.params, delivery.plain, delivery.folded)
                 self.mail += mail.by_token + mail.by_id
+            if isinstance(delivery, Delivery) and has_board(self.params):
+                field = bundles.download_in(self.params, delivery.plain)
+                self.posts += [post.body for post in board.read_download(self.params, field).posts]
             if isinstance(event, kind):
                 return event
             if event is None:

@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 from service_support import SMALL, User, flipped, teems, two_contacts
 
+from pyteems._service.door import Door
+
 
 def damage(service, table, column, which, at=-20, server=1):
     with closing(sqlite3.connect(service.path / f"server-{server}.sqlite")) as db, db:
@@ -104,7 +106,7 @@ def test_the_other_files_are_made_again(service):
     service.start()
     assert "cannot write logs" in service.log.read_text()
     assert teems("invite", "--dir", service.path, "--client", 7).stdout == first
-    assert service.folder.invite(1)[0].client == 6
+    assert Door(service.folder).invite(1)[0].client == 6
     assert service.manifest == manifest
 
 

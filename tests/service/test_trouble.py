@@ -117,5 +117,5 @@ def test_the_costs_that_are_said_are_those_that_are_paid(service):
     first, before = service.wait_epochs(fold_interval(params))["epoch"], written()
     epochs = service.wait_epochs(2 * fold_interval(params))["epoch"] - first
     costs = Costs.of(params, 86_400_000)  # A day is then an epoch.
-    expected = costs.empty_bytes_a_day + 16 * costs.absent_bytes_a_day
+    expected = costs.fixed_bytes_a_day + 16 * costs.user_bytes_a_day
     assert (written() - before) / epochs == pytest.approx(expected, rel=0.2)

@@ -27,6 +27,7 @@ static_assert(are_numbered_in_order({Stage::unopened, Stage::unpinned, Stage::li
                                      Stage::ingest, Stage::closed, Stage::storing, Stage::release,
                                      Stage::aborted}));
 static_assert(are_numbered_in_order({Sealable::state, Sealable::parcels, Sealable::fold,
+                                     Sealable::later_epoch, Sealable::member, Sealable::eviction,
                                      Sealable::posts, Sealable::cells, Sealable::restored_cells,
                                      Sealable::tally}));
 static_assert(Stage::hello == Stage{16} && Stage::commit == Stage{26});
