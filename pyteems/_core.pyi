@@ -42,6 +42,7 @@ class Plan:
     folded_bytes: int  # A whole frame.
     posts_bytes: int  # One client's posts of one epoch, sealed for the log.
     cells_bytes: int  # One client's checkpoint.
+    banks: int  # Of cells, on each server: one for each client, and some to spare.
     tally_threshold: int  # The least noisy count that is released, or 0 for a poll.
     def mailbox_stream_bytes(self, clients: int) -> int:
         """All the mailbox frames of one epoch, on a link with this many clients."""

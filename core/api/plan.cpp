@@ -49,6 +49,7 @@ teems_status teems_make_plan(const teems_params* params, teems_plan* plan) noexc
                               .frame_mailboxes = whole.frame_mailboxes,
                               .posts_bytes = board.stored_bytes(whole.params.post_out),
                               .cells_bytes = board.stored_bytes(whole.params.post_keep),
+                              .banks = whole.max_clients + spare_banks(whole.params),
                               .release_bytes = release_bytes(whole.params),
                               .tally_threshold = tally_threshold(whole.params)},
                              plan, "plan");

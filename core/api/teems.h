@@ -117,6 +117,7 @@ typedef struct teems_plan {
   uint64_t frame_mailboxes;  // The most in one frame.
   uint64_t posts_bytes;      // One client's posts of one epoch, sealed for the log.
   uint64_t cells_bytes;      // One client's cells, sealed as a checkpoint.
+  uint64_t banks;            // Of cells, on each server: one for each client, and some to spare.
   uint64_t release_bytes;    // Of the tally.
   uint64_t tally_threshold;  // The least noisy count that is released, or 0 for a poll.
 } teems_plan;

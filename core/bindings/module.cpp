@@ -47,6 +47,7 @@ void bind_plan(py::module_& module) {
       .def_readonly("parcel_bytes", &teems_plan::parcel_bytes)
       .def_readonly("folded_bytes", &teems_plan::folded_bytes)
       .def_readonly("posts_bytes", &teems_plan::posts_bytes)
+      .def_readonly("banks", &teems_plan::banks)
       .def_readonly("cells_bytes", &teems_plan::cells_bytes)
       .def_readonly("tally_threshold", &teems_plan::tally_threshold)
       .def(

@@ -17,7 +17,7 @@ Cells::Cells(Schedule& epoch, const Home& home)
   const Plan& plan = epoch.plan;
   const size_t width = BoardLayout(plan.params).cell_bytes();
   const size_t uploads = plan.params.clients * post_out_;
-  cells_ = epoch.take_rows(plan.max_clients * keep_, width);
+  cells_ = epoch.take_rows((plan.max_clients + spare_banks(plan.params)) * keep_, width);
   arriving_ = epoch.take_rows(plan.max_clients * post_out_, width);
   seeds_ = epoch.take<crypto::Key>(plan.params.servers);
   blocks_ = epoch.take<SecretWord>(2 * uploads);
@@ -76,12 +76,13 @@ void Cells::overwrite(const Context& context) const {
         for (size_t local = begin / keep_; local * keep_ < end; local++) {
           if (!home_.is_included(local)) continue;
           const Rows posts = arriving(local);
+          const Rows cells = bank(home_.bank_of(local));
           const size_t first = local * keep_;
           for (size_t at = std::max(begin, first); at < std::min(end, first + keep_); at++) {
             for (size_t slot = 0; slot < posts.count; slot++) {
               const uint8_t* post = row_at(posts, slot);
               oblivious::copy_if(equal(load<CellHead>(post).cell(), at - first),
-                                 {post, posts.width}, row_at(cells_, at));
+                                 {post, posts.width}, row_at(cells, at - first));
             }
           }
         }

@@ -24,14 +24,18 @@ struct CellHead {
 };
 static_assert(sizeof(CellHead) == kCellHeadBytes);
 
-// Calls body(local) for each of the server's clients, each of whom costs about `items`.
+// Calls body(i) for each i below `count`, each of which costs about `items`.
+template <class Body>
+void for_each_of(const Context& context, size_t count, size_t items, const Body& body) {
+  context.machine.workers->for_ranges(count, kRowGrain / items + 1,
+                                      [&](size_t begin, size_t end, size_t) {
+                                        for (size_t i = begin; i < end; i++) body(i);
+                                      });
+}
+
 template <class Body>
 void for_each_client(const Context& context, size_t items, const Body& body) {
-  context.machine.workers->for_ranges(context.home_clients(), kRowGrain / items + 1,
-                                      [&](size_t begin, size_t end, size_t) {
-                                        for (size_t local = begin; local < end; local++)
-                                          body(local);
-                                      });
+  for_each_of(context, context.home_clients(), items, body);
 }
 
 // Only points to its memory.
@@ -39,9 +43,10 @@ class Cells {
  public:
   Cells(Schedule& epoch, const Home& home);
 
-  // Client by client.
+  // Bank by bank.
   [[nodiscard]] Rows all() const { return cells_; }
-  [[nodiscard]] Rows of(size_t local) const { return some_rows(cells_, local * keep_, keep_); }
+  [[nodiscard]] size_t banks() const { return cells_.count / keep_; }
+  [[nodiscard]] Rows bank(size_t number) const { return some_rows(cells_, number * keep_, keep_); }
   [[nodiscard]] Rows arriving(size_t local) const {
     return some_rows(arriving_, local * post_out_, post_out_);
   }

@@ -25,7 +25,7 @@ Fetch::Fetch(Schedule& epoch, const Home& home, const Cells& cells)
       marks_(epoch.take<uint8_t>(places_.size())),
       answers_(epoch.take_rows(wanted_.size(), cells.all().width)),
       buffer_(epoch.take_rows(
-          std::max({wanted_.size(), piece_rows(), cells.of(0).count + cells.arriving(0).count}),
+          std::max({wanted_.size(), piece_rows(), cells.bank(0).count + cells.arriving(0).count}),
           answers_.width)) {}
 
 size_t Fetch::most_found() const { return std::min(wanted_.size(), cells_.all().count); }
@@ -79,15 +79,16 @@ void Fetch::mark_wanted_cells(const Context& context) const {
 
 void Fetch::gather_marked_cells(const Context& context) const {
   const Rows cells = cells_.all();
-  const size_t keep = cells_.of(0).count;
+  const size_t keep = cells_.bank(0).count;
   const size_t piece = piece_rows();
   SecretWord found = 0;
-  for (size_t first = 0; first < cells.count;) {
-    if (!home_.has_been_enrolled(first / keep)) {
+  const size_t end = home_.banks_in_use() * keep;
+  for (size_t first = 0; first < end;) {
+    if (!home_.may_hold_posts(first / keep)) {
       first = (first / keep + 1) * keep;
       continue;
     }
-    const size_t count = std::min(piece, cells.count - first);
+    const size_t count = std::min(piece, end - first);
     found = oblivious::gather(context.machine, some_rows(cells, first, count),
                               marks_.subspan(first, count), found, some_rows(buffer_, 0, piece),
                               some_rows(answers_, 0, most_found()));

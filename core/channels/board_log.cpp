@@ -15,11 +15,11 @@ bool is_same(const Position& a, const Position& b) {
   return a.incarnation == b.incarnation && a.epoch == b.epoch;
 }
 
-// The local number of one of this server's clients.
-std::optional<size_t> local_of(const Context& context, uint32_t client) {
-  const Params& params = context.plan.params;
-  if (client >= params.clients || client % params.servers != context.server) return std::nullopt;
-  return client / params.servers;
+// A bank has its client's id, and the spare ones go on from there.
+std::optional<size_t> bank_named(const Context& context, const Cells& cells, uint32_t id) {
+  const size_t servers = context.plan.params.servers;
+  if (id / servers >= cells.banks() || id % servers != context.server) return std::nullopt;
+  return id / servers;
 }
 
 }  // namespace
@@ -27,9 +27,9 @@ std::optional<size_t> local_of(const Context& context, uint32_t client) {
 BoardLog::BoardLog(Schedule& epoch, const Home& home, const Cells& cells, Rows spare)
     : home_(home),
       cells_(cells),
-      spare_(some_rows(spare, 0, cells.of(0).count + cells.arriving(0).count)),
-      sealed_ends_(epoch.keep<Position>(epoch.plan.max_clients)),
-      chains_(epoch.take<Chain>(epoch.plan.max_clients)),
+      spare_(some_rows(spare, 0, cells.bank(0).count + cells.arriving(0).count)),
+      sealed_ends_(epoch.keep<Position>(cells.banks())),
+      chains_(epoch.take<Chain>(cells.banks())),
       chunk_(epoch.take<uint8_t>(kStoredChunkBytes + crypto::kTagBytes)),
       places_(epoch.take_words(spare_.count)),
       marks_(epoch.take<uint8_t>(spare_.count)),
@@ -39,8 +39,9 @@ void BoardLog::extend_chains(const Context& context) const {
   const Position now{home_.restarts().present().id, context.epoch};
   for_each_client(context, 1, [&](size_t local) {
     if (!home_.is_included(local)) return;
-    chains_[local] = {chains_[local].end, now};
-    sealed_ends_[local] = now;
+    const size_t bank = home_.bank_of(local);
+    chains_[bank] = {chains_[bank].end, now};
+    sealed_ends_[bank] = now;
   });
 }
 
@@ -82,9 +83,10 @@ Status BoardLog::seal_posts(const Context& context, const HostCall& call) const 
   size_t local = call.cursor;
   for (; local < context.home_clients() && size <= call.out.size() - call.written; local++) {
     if (!home_.is_included(local)) continue;
+    const size_t bank = home_.bank_of(local);
     seal(context,
-         {kStoredPostsVersion, Holds::posts, static_cast<uint32_t>(context.id_of(local)),
-          chains_[local].previous, chains_[local].end},
+         {kStoredPostsVersion, Holds::posts, static_cast<uint32_t>(context.id_of(bank)),
+          chains_[bank].previous, chains_[bank].end},
          cells_.arriving(local), &call.out[call.written]);
     call.written += size;
   }
@@ -95,40 +97,40 @@ Status BoardLog::seal_posts(const Context& context, const HostCall& call) const 
 Status BoardLog::seal_cells(const Context& context, const HostCall& call) {
   if (call.stage != Stage::release && call.stage != Stage::ingest) return Status::out_of_order;
   const uint32_t client = call.cursor;
-  const auto local = local_of(context, client);
-  const size_t size = BoardLayout(context.plan.params).stored_bytes(cells_.of(0).count);
-  if (!local || call.out.size() < size) return Status::bad_argument;
+  const auto bank = bank_named(context, cells_, client);
+  const size_t size = BoardLayout(context.plan.params).stored_bytes(cells_.bank(0).count);
+  if (!bank || call.out.size() < size) return Status::bad_argument;
   const Position unique{home_.restarts().present().id, checkpoints_++};
-  seal(context, {kStoredPostsVersion, Holds::cells, client, unique, chains_[*local].end},
-       cells_.of(*local), call.out.data());
+  seal(context, {kStoredPostsVersion, Holds::cells, client, unique, chains_[*bank].end},
+       cells_.bank(*bank), call.out.data());
   call.written = size;
   return Status::ok;
 }
 
 Status BoardLog::restore(const Context& context, const HostCall& call) const {
   if (call.stage != Stage::unpinned) return Status::out_of_order;
-  const auto local = local_of(context, call.cursor);
-  if (!local) return Status::bad_argument;
+  const auto bank = bank_named(context, cells_, call.cursor);
+  if (!bank) return Status::bad_argument;
   // A new enclave has no fleet key yet, so the host could seal pieces of its own.
   if (home_.restarts().incarnations == 0 && !call.in.empty()) return Status::bad_parcels;
-  const Rows cells = cells_.of(*local);
+  const Rows cells = cells_.bank(*bank);
   const auto forget = [&] {
     std::memset(cells.data, 0, cells.count * cells.width);
-    chains_[*local] = {};
+    chains_[*bank] = {};
   };
   // Cells that were never written stay untouched, and so take no memory.
-  if (chains_[*local].end.epoch != 0) forget();
-  if (!replay(context, *local, call.in)) {
+  if (chains_[*bank].end.epoch != 0) forget();
+  if (!replay(context, *bank, call.in)) {
     forget();
     return Status::bad_parcels;
   }
-  return is_restored(*local) ? Status::ok : Status::bad_state;
+  return is_restored(*bank) ? Status::ok : Status::bad_state;
 }
 
-bool BoardLog::replay(const Context& context, size_t local, ConstBytes stored) const {
-  const Rows cells = cells_.of(local);
-  const size_t post_out = cells_.arriving(local).count;
-  Position& end = chains_[local].end;
+bool BoardLog::replay(const Context& context, size_t bank, ConstBytes stored) const {
+  const Rows cells = cells_.bank(bank);
+  const size_t post_out = cells_.arriving(0).count;
+  Position& end = chains_[bank].end;
   size_t staged = 0;
   while (!stored.empty()) {
     if (stored.size() < sizeof(StoredPostsHeader)) return false;
@@ -136,7 +138,7 @@ bool BoardLog::replay(const Context& context, size_t local, ConstBytes stored) c
     const bool is_checkpoint = header.holds == Holds::cells;
     const Rows rows = is_checkpoint ? cells : some_rows(spare_, staged, post_out);
     const size_t size = BoardLayout(context.plan.params).stored_bytes(rows.count);
-    if (stored.size() < size || header.client != context.id_of(local) ||
+    if (stored.size() < size || header.client != context.id_of(bank) ||
         !is_same(is_checkpoint ? Position{} : header.previous, end) ||
         !open(context, header, stored.data(), rows)) {
       return false;
@@ -179,14 +181,14 @@ void BoardLog::apply(const Context& context, size_t posts, Rows cells) const {
   }
 }
 
-bool BoardLog::is_restored(size_t local) const {
-  return declassify(equal_bytes(bytes_of(chains_[local].end), bytes_of(sealed_ends_[local])),
+bool BoardLog::is_restored(size_t bank) const {
+  return declassify(equal_bytes(bytes_of(chains_[bank].end), bytes_of(sealed_ends_[bank])),
                     "the host saw in which epochs each client took part");
 }
 
 bool BoardLog::is_restored() const {
   bool all = true;
-  for (size_t local = 0; local < chains_.size(); local++) all &= is_restored(local);
+  for (size_t bank = 0; bank < chains_.size(); bank++) all &= is_restored(bank);
   return all;
 }
 

@@ -31,9 +31,9 @@ class BoardLog {
   void seal(const Context& context, const StoredPostsHeader& header, Rows rows, uint8_t* out) const;
   [[nodiscard]] bool open(const Context& context, const StoredPostsHeader& header,
                           const uint8_t* in, Rows rows) const;
-  [[nodiscard]] bool replay(const Context& context, size_t local, ConstBytes stored) const;
+  [[nodiscard]] bool replay(const Context& context, size_t bank, ConstBytes stored) const;
   void apply(const Context& context, size_t posts, Rows cells) const;
-  [[nodiscard]] bool is_restored(size_t local) const;
+  [[nodiscard]] bool is_restored(size_t bank) const;
 
   Home home_;
   Cells cells_;

@@ -178,9 +178,9 @@ void Match::write_keys(const Context& context) const {
   const Rows cells = cells_.all();
   const bool filters = params_.filter_depth > 0;
   context.for_each(keys.high.size(), [keys](size_t i) { keys.high[i] = keys.low[i] = kAllOnes; });
-  for_each_client(context, params_.post_keep + params_.follows, [&](size_t local) {
-    const size_t end = home_.has_been_enrolled(local) ? (local + 1) * params_.post_keep : 0;
-    for (size_t i = local * params_.post_keep; i < end; i++) {
+  for_each_of(context, home_.banks_in_use(), params_.post_keep, [&](size_t bank) {
+    const size_t end = home_.may_hold_posts(bank) ? (bank + 1) * params_.post_keep : 0;
+    for (size_t i = bank * params_.post_keep; i < end; i++) {
       prefetch(row_at(cells, std::min(i + kHeadsAhead, cells.count - 1)), 128);
       const auto head = load<CellHead>(row_at(cells, i));
       const SecretWord dead = (!format.is_live(head)).mask();
@@ -189,6 +189,8 @@ void Match::write_keys(const Context& context) const {
       const WaitingPost post{context.server * cells.count + i + 1, 0, head.attributes};
       filters ? store(row_at(rows, i), post) : store(row_at(rows, i), post.cell);
     }
+  });
+  for_each_client(context, params_.follows, [&](size_t local) {
     for (size_t place = 0; listening_[local] != 0 && place < params_.follows; place++) {
       const size_t i = first_follow(local) + place;
       const Follow& follow = follows_.of(local)[place];

@@ -1,6 +1,7 @@
 // Where the board lies in a plain bundle and mailbox, and the layouts of docs/board.md.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "enclave/plan.hpp"
@@ -63,6 +64,13 @@ inline constexpr size_t kStoredChunkBytes = 61440;
 inline bool has_board(const Params& params) {
   return (params.post_out | params.post_in | params.post_keep | params.follows |
           params.filter_depth) != 0;
+}
+
+// A bank is one client's cells. An id that is given out again gets one of its server's spare banks:
+// by overwriting the last holder's cells, the operator could find out who wrote a post.
+inline size_t spare_banks(const Params& params) {
+  if (!has_board(params) || params.backlog == 0) return 0;
+  return std::clamp<size_t>(divide_up(params.clients, params.servers) / 8, 4, 4096);
 }
 
 // Offsets and sizes in bytes.

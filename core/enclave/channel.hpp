@@ -22,12 +22,21 @@ class Home {
         links_(memory.links),
         servers_(memory.peers.size()) {}
 
-  // These four are public. A provisional enrolment counts.
+  // These six are public. A provisional enrolment counts.
   [[nodiscard]] bool is_enrolled(size_t local) const {
     return accounts_[local].standing != Standing::free;
   }
-  [[nodiscard]] bool has_been_enrolled(size_t local) const {
-    return is_enrolled(local) || accounts_[local].evictions > 0;
+  // The spare banks follow the clients' own.
+  [[nodiscard]] size_t bank_of(size_t local) const {
+    const size_t spare = accounts_[local].spare_bank;
+    return spare == 0 ? local : accounts_.size() + spare - 1;
+  }
+  [[nodiscard]] size_t banks_in_use() const {
+    return accounts_.size() + used_spare_banks(accounts_);
+  }
+  // Of those in use.
+  [[nodiscard]] bool may_hold_posts(size_t bank) const {
+    return bank >= accounts_.size() || is_enrolled(bank) || accounts_[bank].evictions > 0;
   }
   [[nodiscard]] bool is_included(size_t local) const {
     return sessions_[local].included_epoch == restarts_->epoch;

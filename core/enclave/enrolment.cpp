@@ -1,6 +1,7 @@
 // Who holds which id, and on which link. All of that is public; secrets and tags are not.
 #include <algorithm>
 
+#include "enclave/board_layout.hpp"
 #include "enclave/free_ids.hpp"
 #include "enclave/history.hpp"
 #include "enclave/links.hpp"
@@ -43,9 +44,7 @@ void set_member_key(const Server& server, size_t local, const crypto::Key& key) 
 Answer enrol(Server& server, Range range) {
   const auto accounts = server.memory.accounts.subspan(range.first_local, range.clients);
   if (!std::all_of(accounts.begin(), accounts.end(), is_free)) return Answer::taken;
-  for (Account& account : accounts) {
-    account = {Standing::provisional, account.evictions, server.epoch() - 1};
-  }
+  for (Account& account : accounts) account.reset(Standing::provisional, server.epoch() - 1);
   draw_credentials(server, range);
   server.enrolled += range.clients;
   return Answer::accepted;
@@ -107,6 +106,17 @@ Answer admit(Server& server, const Channel& channel, const Request& request, Ran
   return enrolling ? enrol(server, range) : check_proof(server, range, channel, request);
 }
 
+// False if the id's next holder could learn something of the last. Tokens for it may still be
+// spent, and by probing the grants that keep them apart, one could count its contacts.
+bool make_room_for_an_heir(const Server& server, Account& account) {
+  if (server.params.token_in > 0) return false;
+  if (!has_board(server.params)) return true;
+  const size_t used = used_spare_banks(server.memory.accounts);
+  if (used == spare_banks(server.params)) return false;
+  account.spare_bank = static_cast<uint16_t>(used + 1);
+  return true;
+}
+
 // For a client that has proved its secret.
 Answer check_continuity(const Server& server, size_t local, const RequestExtension& extension) {
   if (!is_in_history(server, local, extension.position)) return Answer::other_history;
@@ -165,9 +175,6 @@ Reply join(Server& server, uint32_t link, const Request& request, const RequestE
   return {answer, server.id_of(local), 1, 0, server.epoch()};
 }
 
-// Tokens for the id may still be spent, and the grants keep them from meeting in a slot. A new
-// holder could probe those grants, and so count the last one's contacts. So there the id is
-// retired.
 void evict(Server& server, size_t local, uint32_t evictions) {
   Account& account = server.memory.accounts[local];
   if (evictions <= account.evictions) return;
@@ -180,7 +187,7 @@ void evict(Server& server, size_t local, uint32_t evictions) {
   drop_parcel_chain(server, local);
   set_member_key(server, local, {});
   server.enrolled--;
-  if (account.standing == Standing::enrolled && server.params.token_in > 0) {
+  if (account.standing == Standing::enrolled && !make_room_for_an_heir(server, account)) {
     account.standing = Standing::retired;
     server.retired++;
   } else {

@@ -29,7 +29,7 @@ class FreeIds {
   }
 
   void release(size_t local) const {
-    accounts_[local] = {Standing::free, accounts_[local].evictions, 0};
+    accounts_[local].reset(Standing::free);
     for (size_t node = leaves_ + local; node > 0; node /= 2) taken_[node] = 0;
   }
 

@@ -2,6 +2,8 @@
 // valid start.
 #pragma once
 
+#include <algorithm>
+
 #include "enclave/keys.hpp"
 #include "enclave/plan.hpp"
 #include "oblivious/oblivious.hpp"
@@ -18,13 +20,23 @@ struct RestartHistory {
   [[nodiscard]] const Incarnation& present() const { return history[incarnations - 1]; }
 };
 
-enum class Standing : uint32_t { free, provisional, enrolled, retired };
+enum class Standing : uint16_t { free, provisional, enrolled, retired };
 
 struct Account {
   Standing standing;
-  uint32_t evictions;  // Of this id. Each voids the invitation before.
+  uint16_t spare_bank;  // Its number + 1, if the id has moved to one; see board_layout.hpp.
+  uint32_t evictions;   // Of this id. Each voids the invitation before.
   uint64_t saved_epoch;
+
+  void reset(Standing to, uint64_t epoch = 0) { *this = {to, spare_bank, evictions, epoch}; }
 };
+
+// They are taken in order, and an id keeps one until it takes a later one.
+inline size_t used_spare_banks(std::span<const Account> accounts) {
+  size_t used = 0;
+  for (const Account& account : accounts) used = std::max<size_t>(used, account.spare_bank);
+  return used;
+}
 
 struct ServerKeys {
   crypto::Key static_secret;

@@ -103,7 +103,7 @@ void count_accounts(Server& server) {
     } else if (account.standing == Standing::retired) {
       server.retired++;
     } else {
-      account = {Standing::free, account.evictions, 0};
+      account.reset(Standing::free);
     }
   }
 }

@@ -22,12 +22,17 @@ def command(folder: Folder, users: tuple[str, ...]) -> None:
     door = Door(folder)
     clients = door.evict(*map(_user, users))
     when = "is shut out" if door.await_evictions() else "is shut out from the fleet's next epoch on"
-    rest = (
-        "The next `teems invite` gives the id out again."
+    why_retired = (
+        "Its server has no spare cells left"
         if has_board(door.settings.params)
-        else "Its contacts may still hold tokens for it, so the id is not given out again."
+        else "Its contacts may still hold tokens for it"
     )
-    for client in clients:
+    for client, is_free in clients.items():
+        rest = (
+            "The next `teems invite` gives the id out again."
+            if is_free
+            else f"{why_retired}, so only a successor can give the id out again."
+        )
         click.echo(f"The holder of id {client} {when}, and its invitation is void. {rest}")
     if not door.settings.invite_only:
         click.echo("warning: anyone can enrol again; serve with --invite-only", err=True)

@@ -38,7 +38,7 @@ class BoardLog:
     def __init__(self, folder: Path, params: Params, server: int) -> None:
         plan = plan_of(params)
         self.folder = folder
-        self._clients = range(server, params.clients, params.servers)
+        self._clients = range(server, plan.banks * params.servers, params.servers)  # And spares.
         self._entry_bytes, self._cells_bytes = plan.posts_bytes, plan.cells_bytes
         self._buffer = memoryview(bytearray(max(_PIECE_BYTES, self._entry_bytes)))
         self._sizes: dict[Path, int] = {}  # Of the log's files, oldest first, as far as they count.

@@ -8,7 +8,7 @@ from itertools import islice
 
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats.invitation import Invitation
-from pyteems._formats.params import has_board, whole_number
+from pyteems._formats.params import plan_of, whole_number
 from pyteems._formats.wire import invitation
 from pyteems._service.documents import (
     Document,
@@ -31,7 +31,7 @@ _POLL_SECONDS = 0.02
 
 @dataclass
 class Evictions:
-    counts: dict[int, int]  # By id.
+    counts: dict[int, int]  # By id, in the order in which they take spare cells.
     freed: list[int]  # Ids for the next invitations.
 
     @property
@@ -69,20 +69,20 @@ class Door:
         self._check(client)
         return self._invitation(client, self.evictions())
 
-    def evict(self, *whom: int | Invitation) -> list[int]:
-        """Records it for `teems serve`, and returns the ids."""
+    def evict(self, *whom: int | Invitation) -> dict[int, bool]:
+        """Records it for `teems serve`, and returns the ids, each with whether it is free."""
         with self._folder.holding("invite"):
             evictions = self.evictions()
             clients = list(dict.fromkeys(self._named(each, evictions) for each in whom))
             # The keys still show a count that this file has lost with its spare copy.
             known = {each.client: each.evictions for each in self._folder.members.all()}
             for client in clients:
-                before = max(evictions.counts.get(client, 0), known.get(client, 0))
+                before = max(evictions.counts.pop(client, 0), known.get(client, 0))
                 evictions.counts[client] = before + 1
-                if has_board(self.settings.params) and client not in evictions.freed:
-                    evictions.freed.append(client)
+                evictions.freed = [other for other in evictions.freed if other != client]
+                evictions.freed += [client] if self._has_spare_cells(client, evictions) else []
             self._save(evictions)
-        return clients
+        return {client: client in evictions.freed for client in clients}
 
     def await_evictions(self) -> bool:
         """Whether a running fleet has carried out all of them."""
@@ -134,6 +134,13 @@ class Door:
                 f"{error}; remove the file to invite from the top id again, or name ids with"
                 " --client"
             ) from None
+
+    def _has_spare_cells(self, client: int, evictions: Evictions) -> bool:
+        """Errs towards no: the enclave takes none for an invitation that was never used."""
+        plan, servers = plan_of(self.settings.params), self.settings.params.servers
+        counts = evictions.counts.items()
+        used = sum(count for other, count in counts if other % servers == client % servers)
+        return used <= plan.banks - plan.max_clients
 
     def _named(self, who: int | Invitation, evictions: Evictions) -> int:
         client = who.client if isinstance(who, Invitation) else who

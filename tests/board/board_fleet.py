@@ -10,7 +10,7 @@ from pyteems._client.session import Joined, Mailbox, Session
 from pyteems._formats import board, bundles
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest, ServerEntry
-from pyteems._formats.params import plan_of
+from pyteems._formats.params import is_paced, plan_of
 from pyteems._host.board_log import BoardLog
 from pyteems._memory_fleet import MemoryFleet
 
@@ -125,8 +125,14 @@ class BoardFleet:
         """By body, this epoch's. The native backend's sealing keeps no one out."""
         state, enclave = self.states[self.epoch][server], self.fleet.enclaves[server]
         plan, header = plan_of(self.params), state[:728]
-        durable = AESGCM(header[88:120]).decrypt(bytes(4) + header[24:32], state[728:], header)
-        fleet_key = durable[24640 + -(-plan.max_clients // 4) * 64 :][32:64]
+        # A paced fleet seals its restart history as a chunk of its own.
+        chunk = int(is_paced(self.params))
+        last = state[728 + chunk * (24624 + 16) - plan.state_bytes :]
+        durable = AESGCM(header[88:120]).decrypt(
+            struct.pack("<I", chunk) + header[24:32], last, header
+        )
+        accounts = durable[16 if chunk else 24640 :]
+        fleet_key = accounts[-(-plan.max_clients // 4) * 64 :][32:64]
         out = bytearray(plan.max_clients * plan.posts_bytes)
         for at in range(0, enclave.seal_posts(0, out)[0], plan.posts_bytes):
             entry = bytes(out[at : at + plan.posts_bytes])

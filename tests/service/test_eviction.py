@@ -33,11 +33,26 @@ def test_an_evicted_user_is_out_for_good_and_its_id_goes_to_another(service):
     again = invite(service)
     assert (again.client, invite(service).client) == (7, 6)
     heir = User(service.manifest, invitation=again, follows=[READING])
+    heir.post(POSTING, b"overwrites nothing")
     service.stop()
     service.start()
     assert refusal_of(thief.connect) == Refusal.unknown_client
     heir.connect()
-    assert heir.read_board() == [b"stays"]
+    assert heir.read_board() == [b"stays", b"overwrites nothing"]
+
+
+def test_an_id_is_retired_once_its_server_has_no_spare_cells(service):
+    service.start(*SMALL_BOARD)
+    door, bodies = Door(service.folder), [b"%d" % holder for holder in range(5)]
+    for body in bodies:
+        User(service.manifest, invitation=door.invitation_for(0)).post(POSTING, body)
+        assert door.evict(0) == {0: body != bodies[-1]}
+        assert door.await_evictions()
+    service.wait_epochs(2)
+    service.stop()
+    service.start()
+    assert refusal_of(lambda: User(service.manifest, 0, door.invitation_for(0))) == Refusal.taken
+    assert User(service.manifest, follows=[READING]).read_board() == bodies
 
 
 def test_an_eviction_does_not_wait_for_a_slow_clock_and_holds_while_stopped(service):
@@ -60,7 +75,7 @@ def test_a_token_fleet_drops_the_mail_and_retires_the_id(service):
     token = gone.grant(writer)
     gone.leave()
     writer.send(gone, b"waits", token)
-    assert "not given out again" in teems("evict", "--dir", service.path, 1).stdout
+    assert "still hold tokens" in teems("evict", "--dir", service.path, 1).stdout
     writer.send(gone, b"goes nowhere", token)
     assert refusal_of(gone.connect) == Refusal.unknown_client
     service.stop()
