@@ -12,7 +12,8 @@ add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer -Wall -Wextra
 find_package(Threads REQUIRED)
 
 # The ciphers are libraries, which no sanitizer sees into.
-file(GLOB ciphers CONFIGURE_DEPENDS ${core}/crypto/*_suite.cpp ${core}/crypto/crypto.cpp)
+file(GLOB ciphers CONFIGURE_DEPENDS ${core}/crypto/*_suite.cpp ${core}/crypto/batched_gcm.cpp
+     ${core}/crypto/crypto.cpp)
 add_library(teems_trusted STATIC ${ciphers} ${core}/platform/cpu.cpp)
 set_target_properties(teems_trusted PROPERTIES UNITY_BUILD OFF)
 set(TEEMS_IPSEC_MB ON)
