@@ -9,13 +9,16 @@ from pyteems._installation import HAS_CORE, needs_core
 if TYPE_CHECKING:
     from pyteems._client.client import Client as Client
     from pyteems._client.records import Contact as Contact
+    from pyteems._client.records import Event as Event
     from pyteems._client.records import Group as Group
     from pyteems._client.records import Letter as Letter
     from pyteems._client.records import Notice as Notice
+    from pyteems._client.records import Question as Question
     from pyteems._client.records import Transfer as Transfer
     from pyteems._errors import TeemsError as TeemsError
     from pyteems._formats.params import Params as Params
     from pyteems._formats.params import Tally as Tally
+    from pyteems._formats.policy import Audience as Audience
     from pyteems._formats.tally import TallyRow as TallyRow
     from pyteems._formats.topic import Topic as Topic
     from pyteems._memory_fleet import Frame as Frame
@@ -45,6 +48,9 @@ _HOMES = {
     "Tally": "_formats.params",
     "TallyRow": "_formats.tally",
     "Topic": "_formats.topic",
+    "Audience": "_formats.policy",
+    "Event": "_client.records",
+    "Question": "_client.records",
     "Client": "_client.client",
     "Contact": "_client.records",
     "Group": "_client.records",

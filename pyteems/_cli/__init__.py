@@ -37,6 +37,7 @@ _SECTIONS = {
         "audit": "Check that this build's machine code and traffic leak nothing.",
     },
     "For builders of applications": {
+        "topic": "Publish and subscribe to events on a board.",
         "plan": "Model the fleet that some clients need, and its cost.",
     },
     "For people who run the messenger": {

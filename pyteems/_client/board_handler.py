@@ -14,13 +14,15 @@ from pyteems._client.home import Home
 from pyteems._client.messenger import Messenger
 from pyteems._client.notices import Notices
 from pyteems._client.planning import Flight, Outcome, Plan
+from pyteems._client.publisher import Publisher
 from pyteems._client.reports import Reporter
 from pyteems._client.session import Delivery
+from pyteems._client.subscriber import Subscriber
 from pyteems._formats.board import pack_upload, places_passed, read_download
 from pyteems._formats.bundles import bundle_body, download_in, mail_bytes, read_notice
 from pyteems._formats.params import has_board
 
-APPS: list[type[BoardApp]] = [Messenger, Reporter]
+APPS: list[type[BoardApp]] = [Messenger, Publisher, Subscriber, Reporter]
 
 
 class BoardHandler:

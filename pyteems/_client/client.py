@@ -22,6 +22,7 @@ from pyteems._client.names import find
 from pyteems._client.records import Letter, Notice, Transfer
 from pyteems._client.rollback import Consent
 from pyteems._client.runner import stay_online
+from pyteems._client.topics import TopicMethods
 from pyteems._errors import InputError, TeemsError
 from pyteems._formats.bundles import check_fleet
 from pyteems._formats.invitation import Invitation
@@ -33,7 +34,7 @@ _MOST_PACE = 4096
 _Path = str | os.PathLike[str]
 
 
-class Client(AddressBook):
+class Client(AddressBook, TopicMethods):
     """A user of the messenger, who lives in a home folder. Use it from one thread.
 
     Only `create`, `sync` and `online` touch the network. The rest reads and writes the home, and

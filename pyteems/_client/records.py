@@ -1,9 +1,11 @@
 """What a client shows of its mail and contacts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pyteems._formats.topic import TopicKey
 
 ContactState = Literal["waiting", "requested", "connected", "reconnecting", "blocked"]
 GroupKind = Literal["plain", "anonymous", "announce", "box", "thread", "tip"]
@@ -62,6 +64,21 @@ class Transfer:
     size: int
     done: int  # In bytes, like the size.
     seconds_left: float | None  # At full speed. None until an epoch has been timed.
+
+
+@dataclass(frozen=True)
+class Event:
+    """What someone who has a topic's posting key published. Nothing in it names the publisher."""
+
+    body: Any  # A JSON value, or bytes.
+    epoch: int  # In which its last part was posted.
+
+
+@dataclass(frozen=True)
+class Question(Event):
+    """What someone asked a service. Nothing in it names the asker."""
+
+    _reply: TopicKey = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,38 @@ CREATE TABLE vacated (number INTEGER PRIMARY KEY, cell INT UNIQUE, owner TEXT, t
 CREATE INDEX vacated_by_tag ON vacated (owner, tag);
 """
 
-_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6)
+_VERSION_7 = """
+-- Messages with parts that have no cell yet. `sender` tells one open client's from another's.
+CREATE TABLE topic_outbox (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, sender INT, label BLOB, attributes TEXT,
+    lifetime INT, cells INT, once INT, ordered INT
+);
+CREATE INDEX topic_outbox_by_label ON topic_outbox (label, number);
+CREATE TABLE topic_unposted (number INTEGER PRIMARY KEY, message INT, body BLOB);
+CREATE INDEX topic_unposted_by_message ON topic_unposted (message, number);
+-- Messages of which a part may not have been posted.
+CREATE TABLE topic_doubts (message INTEGER PRIMARY KEY, sender INT);
+-- `expires` is the epoch from which the post counts as gone. It is set when that is settled.
+CREATE TABLE topic_cells (post INTEGER PRIMARY KEY, label BLOB, is_question INT, expires INT);
+CREATE TABLE subscriptions (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB UNIQUE, label BLOB, wanted_until REAL,
+    is_for_answer INT
+);
+CREATE TABLE topic_parts (
+    number INTEGER PRIMARY KEY, subscription INT, message BLOB, parts INT, place INT, data BLOB,
+    UNIQUE (subscription, message, parts, place)
+);
+CREATE INDEX topic_parts_by_age ON topic_parts (subscription, number);
+-- One that has been read keeps only its id, so that a repeat is known.
+CREATE TABLE topic_inbox (
+    number INTEGER PRIMARY KEY, subscription INT, message BLOB, epoch INT, sealed BLOB,
+    UNIQUE (subscription, message)
+);
+CREATE INDEX topic_inbox_by_age ON topic_inbox (subscription, number);
+CREATE INDEX topic_inbox_unread ON topic_inbox (subscription, number) WHERE sealed IS NOT NULL;
+"""
+
+_SCRIPTS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7)
 VERSION = len(_SCRIPTS)
 
 

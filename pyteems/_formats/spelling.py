@@ -11,12 +11,15 @@ _CHECK_BYTES = 4
 _GAP = r"[\W_]*"  # Line breaks, a mail's quoting, hyphens and invisible characters.
 
 
-def spell(prefix: str, data: bytes, version: int = 1) -> str:
-    checked = data + zlib.crc32(data).to_bytes(_CHECK_BYTES, "little")
+def spell(prefix: str, data: bytes, version: int = 1, covered: bytes = b"") -> str:
+    """The checksum also holds for `covered`, which the caller writes beside the string."""
+    checked = data + zlib.crc32(data + covered).to_bytes(_CHECK_BYTES, "little")
     return prefix + str(version) + base64.b32encode(checked).decode().rstrip("=").lower()
 
 
-def unspell(prefix: str, text: str, size: int, what: str, version: int = 1) -> bytes:
+def unspell(
+    prefix: str, text: str, size: int, what: str, version: int = 1, covered: bytes = b""
+) -> bytes:
     """Reverses `spell`, whatever a chat or a mail put around the string and into it.
 
     The checksum, not the surroundings, says whether it is whole.
@@ -29,7 +32,7 @@ def unspell(prefix: str, text: str, size: int, what: str, version: int = 1) -> b
     for candidate in candidates:
         digits = candidate.removeprefix(start).upper()
         data = base64.b32decode(digits + "=" * (-len(digits) % 8))[:size]
-        if spell(prefix, data, version) == candidate:
+        if spell(prefix, data, version, covered) == candidate:
             found.append(data)
     if len(found) > 1:
         raise InputError(f"this text holds more than one {what}; give just one")

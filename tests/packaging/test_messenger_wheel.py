@@ -145,7 +145,7 @@ context = click.Context(main)
 print(Client.__name__, *(n for n in main.list_commands(context) if main.get_command(context, n)))
 """
     done = with_bridge.python("-c", program)
-    assert {"Client", "bridge", "user"} <= set(done.stdout.split()), done.stderr
+    assert {"Client", "bridge", "topic", "user"} <= set(done.stdout.split()), done.stderr
     assert "serve" not in done.stdout
 
 

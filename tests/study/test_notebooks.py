@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 from study_helpers import CHILD_ENVIRONMENT
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-PICTURES = {"1-tour": 1, "2-figures": 2, "3-engines": 3, "4-evaluation": 4}
+PICTURES = {"1-tour": 1, "2-figures": 2, "3-engines": 3, "4-evaluation": 4, "5-board-and-tally": 2}
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
