@@ -58,13 +58,12 @@ def _terms(tally: Tally) -> list[str]:
 def _spending(client: Client) -> str:
     with client._store.reading():
         home = client._home
-        budget, allowed = reports.budget_of(home), reports.allowed_a_day(home)
-        states = Counter(
-            state.replace("offered", "queued") for state in reports.recent_states(home)
-        )
+        budget, recent = reports.budget_of(home), reports.recent(home)
+        allowed, left = reports.room_beside(home, []), reports.room_beside(home, recent)
+    states = Counter(report["state"].replace("offered", "queued") for report in recent)
     made = ", ".join(f"{count} {state}" for state, count in states.items()) or "none"
     return (
         f"Budget     epsilon {budget.epsilon:g} and delta {budget.delta:g} in any 24 hours, which"
         f" is {counted(allowed, 'report')}\n"
-        f"Reports    {made}; {max(allowed - states.total(), 0)} left"
+        f"Reports    {made}; {left} left"
     )

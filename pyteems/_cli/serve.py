@@ -18,6 +18,7 @@ from pyteems._fleet.local import LocalLauncher
 from pyteems._service.folder import Folder
 from pyteems._service.service import serve
 from pyteems._service.settings import BOARD_PARAMS, DEFAULT_EPOCH_MS, DEFAULT_PARAMS
+from pyteems._service.tally_files import read_tally
 
 folder_option = click.option(
     "--dir",
@@ -49,6 +50,13 @@ def _parameter(name: str, text: str) -> Callable[[Command], Command]:
     type=click.Path(file_okay=False, path_type=Path),
     metavar="OLD",
     help="Take over the members of the fleet in this folder.",
+)
+@click.option(
+    "--tally",
+    type=click.Path(path_type=Path),
+    callback=lambda _context, _option, path: path and read_tally(path),
+    metavar="FILE",
+    help="Add the tally of this TOML file. Its releases go to tally.csv in the folder.",
 )
 @_parameter("servers", "Server processes.")
 @_parameter("clients", "Capacity: how many users can enrol.")

@@ -4,6 +4,7 @@ The host decides what a window is, so only this machine's clock counts. A report
 offered, durably, before any bundle can carry it, and one that may have left never leaves again.
 """
 
+import sqlite3
 import time
 from collections.abc import Sequence
 from decimal import Decimal
@@ -40,17 +41,19 @@ def set_budget(home: Home, epsilon: float | None, delta: float | None) -> None:
     )
 
 
-def allowed_a_day(home: Home) -> int:
-    """In decimals, since 0.3 must pay for three reports of 0.1."""
-    tally, budget = tally_of(home.manifest.params), budget_of(home)
-    shares = zip(budget, (tally.epsilon, tally.delta), strict=True)
-    return min(int(Decimal(repr(whole)) / Decimal(repr(one))) for whole, one in shares)
+def recent(home: Home) -> list[sqlite3.Row]:
+    """Those that count against the budget, oldest first. So do those dated in the future."""
+    query = f"SELECT * FROM reports WHERE {_UNSENT} OR time > ? ORDER BY number"
+    return home.store.run(query, time.time() - _DAY_SECONDS).fetchall()
 
 
-def recent_states(home: Home) -> list[str]:
-    """Of those that count against the budget, oldest first. So do those dated in the future."""
-    query = f"SELECT state FROM reports WHERE {_UNSENT} OR time > ? ORDER BY number"
-    return [state for (state,) in home.store.run(query, time.time() - _DAY_SECONDS)]
+def room_beside(home: Home, made: Sequence[sqlite3.Row]) -> int:
+    """How many more the budget pays for. In decimals, since 0.3 must pay for three of 0.1."""
+    tally, rooms = tally_of(home.manifest.params), []
+    for name, whole in budget_of(home)._asdict().items():
+        rest = Decimal(repr(whole)) - sum(Decimal(repr(report[name])) for report in made)
+        rooms.append(int(rest / Decimal(repr(getattr(tally, name)))))
+    return max(min(rooms), 0)
 
 
 def queue(home: Home, key: bytes | str, value: int, insecure_exact: bool) -> None:
@@ -61,14 +64,15 @@ def queue(home: Home, key: bytes | str, value: int, insecure_exact: bool) -> Non
             "this fleet's tally is exact, so its operator can learn your report; to make it all"
             " the same, pass --insecure-exact"
         )
-    if (spent := len(recent_states(home))) >= allowed_a_day(home):
-        budget = budget_of(home)
+    if not room_beside(home, made := recent(home)):
+        budget, spent = budget_of(home), len(made)
         raise InputError(
             f"a report costs epsilon {tally.epsilon:g} and delta {tally.delta:g}, and with {spent}"
             f" in the last 24 hours, your budget of {budget.epsilon:g} and {budget.delta:g} has no"
             f" room for it; {'wait, or ' if spent else ''}raise --budget or --delta-budget"
         )
-    home.store.run("INSERT INTO reports (row) VALUES (?)", row)
+    insert = "INSERT INTO reports (fleet, epsilon, delta, row) VALUES (?, ?, ?, ?)"
+    home.store.run(insert, home.manifest.digest, tally.epsilon, tally.delta, row)
 
 
 class Reporter(BoardApp):
@@ -79,12 +83,17 @@ class Reporter(BoardApp):
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._tally = home.manifest.params.tally
+        self._fleet = home.manifest.digest
         self._offered = b""
-        self._is_starting = self._tally is not None
+        self._is_starting = True
 
     def load(self) -> None:
         if self._is_starting:
             self._conclude("state = 'offered'", "unconfirmed", self.home.store.epoch() + 1)
+            # The user agreed to one fleet's terms, and has moved to another.
+            self.home.store.run(
+                "DELETE FROM reports WHERE state = 'queued' AND fleet != ?", self._fleet
+            )
         self._is_starting = False
 
     def left(self, outcome: Outcome) -> None:
@@ -106,11 +115,12 @@ class Reporter(BoardApp):
             return
         # A second one in a window would take the first's place.
         taken = (
-            "SELECT 1 FROM reports WHERE epoch > 0 AND (epoch - 1) / ? = ? AND state != 'missed'"
+            "SELECT 1 FROM reports WHERE fleet = ? AND epoch > 0 AND (epoch - 1) / ? = ?"
+            " AND state != 'missed'"
         )
-        if store.run(taken, window, store.epoch() // window).fetchone():
+        if store.run(taken, self._fleet, window, store.epoch() // window).fetchone():
             return
-        if sum(state != "queued" for state in recent_states(self.home)) < allowed_a_day(self.home):
+        if room_beside(self.home, [it for it in recent(self.home) if it["state"] != "queued"]):
             store.run("UPDATE reports SET state = 'offered' WHERE number = ?", first["number"])
             self._offered = first["row"]
 

@@ -150,7 +150,8 @@ ALTER TABLE identity ADD budget_epsilon REAL DEFAULT 4;
 ALTER TABLE identity ADD budget_delta REAL DEFAULT 1e-5;
 -- For the tally. One that has left has a time and an epoch in place of its row.
 CREATE TABLE reports (
-    number INTEGER PRIMARY KEY, row BLOB, state TEXT DEFAULT 'queued', time REAL, epoch INT
+    number INTEGER PRIMARY KEY, fleet BLOB, epsilon REAL, delta REAL,
+    row BLOB, state TEXT DEFAULT 'queued', time REAL, epoch INT
 );
 """
 

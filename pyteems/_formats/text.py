@@ -3,8 +3,9 @@
 import difflib
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from pyteems._errors import InputError
 from pyteems._files import read_bounded
@@ -23,6 +24,15 @@ def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
 def plain_name(name: str) -> str:
     """Makes `Msg-Size` and `msg size` equal to `msg_size`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def plain_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in table.items():
+        if plain_name(key) in plain:
+            raise InputError(f"{key} is given in two spellings; keep one")
+        plain[plain_name(key)] = value
+    return plain
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:

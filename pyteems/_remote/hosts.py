@@ -12,7 +12,7 @@ from typing import Any
 from pyteems._errors import InputError
 from pyteems._fleet.launcher import Host
 from pyteems._formats.params import whole_number
-from pyteems._formats.text import likely_fix, plain_name, read_text
+from pyteems._formats.text import likely_fix, plain_keys, read_text
 from pyteems._formats.toml import MAX_TOML_BYTES, TomlError, parse_toml
 
 Hosts = str | os.PathLike[str] | Sequence[str]
@@ -73,7 +73,7 @@ def _checked(hosts: list[SshHost]) -> list[SshHost]:
 
 
 def _from_toml(document: dict[str, Any]) -> list[SshHost]:
-    top = _plain_keys(document)
+    top = plain_keys(document)
     if whole_number("version", top.pop("version", VERSION), 1, 2**31) > VERSION:
         raise InputError("it is for a newer pyteems; upgrade to read it")
     lists = [top.pop(key) for key in _LIST_KEYS if key in top]
@@ -87,7 +87,7 @@ def _from_toml(document: dict[str, Any]) -> list[SshHost]:
 def _host(number: int, entry: object, for_all: dict[str, Any]) -> SshHost:
     label = f"host {number}"
     try:
-        values = _plain_keys(entry) if isinstance(entry, dict) else {"name": entry}
+        values = plain_keys(entry) if isinstance(entry, dict) else {"name": entry}
         label += f" ({values['name']!s:.80})" if "name" in values else ""
         settings = _settings(values)
         if "name" not in settings:
@@ -95,15 +95,6 @@ def _host(number: int, entry: object, for_all: dict[str, Any]) -> SshHost:
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     return SshHost(**{**for_all, **settings})
-
-
-def _plain_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    plain: dict[str, Any] = {}
-    for key, value in table.items():
-        if plain_name(key) in plain:
-            raise InputError(f"{key} is given in two spellings; keep one")
-        plain[plain_name(key)] = value
-    return plain
 
 
 def _settings(table: Mapping[str, Any], also_known: Sequence[str] = ()) -> dict[str, Any]:

@@ -70,6 +70,7 @@ class _Serving:
         self._storage, self._snapshot = storage, snapshot
         self._attached: set[int] = set()  # Since the last report.
         self._is_copying = False
+        self._window = start.params.tally.window if start.params.tally else 0
 
     def on_attached(self, link: Link, first: int, count: int) -> None:
         self._attached.add(first)
@@ -96,6 +97,7 @@ class _Serving:
         await server.wait_until(server.released)
         stored = self._storage.after_release(enclave)
         progress = enclave.progress()
+        ends_window = self._window and progress.epoch % self._window == 0
         report = {
             "epoch": progress.epoch,
             "pid": os.getpid(),
@@ -106,6 +108,7 @@ class _Serving:
             "turned_away": server.frontend.turned_away,
             "damage": damage,
             "members": members,
+            "release": enclave.tally().hex() if ends_window else "",
             "epoch_seconds": time.monotonic() - started,
         }
         await server.advance()

@@ -27,10 +27,11 @@ from pyteems._service.settings import Settings
 from pyteems._service.startup import Started, start_servers
 from pyteems._service.status import first_status, judged, this_process
 from pyteems._service.successor import Predecessor, with_succession
+from pyteems._service.tally_files import Releases
 
 _FIRST_ATTEMPTS = 3
 _PAUSE_SECONDS = (0.05, 5.0)
-_NOT_IN_STATUS = ("kind", "epoch", "damage", "members")
+_NOT_IN_STATUS = ("kind", "epoch", "damage", "members", "release")
 _POLL_SECONDS = 0.2
 _REMINDER_SECONDS = 600
 _LEAST_OPEN_SHARE = 0.25  # Of an epoch, so that clients can answer even when the fleet runs late.
@@ -89,6 +90,8 @@ class _Service:
         self._folder, self._settings, self._launcher, self._say = folder, settings, launcher, say
         self._enclaves, self._predecessor = enclaves, predecessor
         self._membership = Membership(folder, settings, say)
+        tally = settings.params.tally
+        self._releases = tally and Releases(folder.path, tally, say)
         self._failures_in_a_row = 0
         self._has_run = False
         self._turned_away: dict[int, tuple[int, float]] = {}  # By server: the count, and when next.
@@ -179,6 +182,8 @@ class _Service:
         fleet.tell(started.names, "close")
         answers = fleet.gather(started.names, "committed")
         epoch = answers[0]["epoch"]
+        if self._releases:
+            self._releases.record(bytes.fromhex(answers[0]["release"]))
         self._membership.record([member for answer in answers for member in answer["members"]])
         for server, answer in enumerate(answers):
             self._say_trouble(server, answer)
@@ -245,6 +250,8 @@ class _Service:
         )
         if settings.backend != "sgx" and not self._has_run:
             self._say("This backend hides nothing from whoever controls the servers' machines.")
+        if (tally := settings.params.tally) and tally.insecure_exact and not self._has_run:
+            self._say("The tally is exact, so it keeps no report from this fleet's operator.")
         self._has_run = True
 
     def _report(self, **news: Any) -> None:

@@ -152,6 +152,12 @@ class Settings:
                 "this fleet was created without --board, which cannot change; leave it out, or use"
                 " another folder"
             )
+        if given.get("tally", self.params.tally) != self.params.tally:
+            raise InputError(
+                f"this fleet was created with {'another' if self.params.tally else 'no'} tally,"
+                " which cannot change; leave out --tally, or use another folder"
+            )
+        present["tally"] = self.params.tally
         present["board"] = has_board(self.params)
         for name, wanted in given.items():
             if name not in _CHANGEABLE and wanted != present[name]:

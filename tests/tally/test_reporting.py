@@ -34,7 +34,7 @@ def released(fleet, epochs):
 
 def states(user):
     with user._store.reading():
-        return reports.recent_states(user.home)
+        return [report["state"] for report in reports.recent(user.home)]
 
 
 def report(user, *words):
@@ -105,6 +105,20 @@ def test_the_budget_goes_by_the_users_clock_however_many_windows_pass(make_fleet
     monkeypatch.setattr(time, "time", lambda: now + 25 * 3600)
     user.report("key", insecure_exact=True)
     assert len(released(fleet, 8)) == 1
+
+
+def test_a_move_keeps_what_was_spent_and_drops_what_was_meant_for_the_old_fleet(make_fleet):
+    old, fleet = make_fleet(tally=Tally(1, 0, 1, epsilon=2)), make_fleet(tally=EXACT)
+    before, user = old.user("ann"), fleet.user("ann")
+    before.report("sent")
+    old.sync(before, 1)
+    before.report("waiting")
+    with before._store.reading(), user._store.writing():
+        for row in reports.recent(before.home):
+            user._store.run(f"INSERT INTO reports VALUES ({','.join('?' * len(row))})", *row)
+    user.go_online()
+    assert released(fleet, 8) == []
+    assert "1 included; 2 left" in report(user).stdout
 
 
 def test_the_command_shows_the_guarantee_and_keeps_to_the_budget(make_fleet):
