@@ -80,6 +80,24 @@ class Component:
         made.xml.extend(children)
         made.send()
 
+    def room_message(
+        self, room: str, nick: str, device: str, text: str, *children: Element, id: str = ""
+    ) -> Message:
+        made = self.message(room, text, *children, id=id)
+        made.xml.attrib.update(
+            {"from": self._in_room(room, nick), "to": device, "type": "groupchat"}
+        )
+        return made
+
+    def room_presence(self, room: str, nick: str, device: str, is_in: bool, user: Element) -> None:
+        made = self._stream.make_presence(ptype=None if is_in else "unavailable")
+        made.xml.attrib.update({"from": self._in_room(room, nick), "to": device})
+        made.xml.append(user)
+        made.send()
+
+    def _in_room(self, room: str, nick: str) -> str:
+        return f"{self.jid(room)}/{nick}" if nick else self.jid(room)
+
     async def deliver(self, message: Message) -> str:
         """Returns once the server has dealt with it: with its complaint, if it has one."""
         self._bounces = {message["id"]: ""}

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 from slixmpp import Message
 
 from pyteems._bridge.component import Component, recipient
+from pyteems._bridge.rooms import Rooms
 from pyteems._bridge.roster import Roster
-from pyteems._bridge.stanzas import RECEIPTS, delay, element
+from pyteems._bridge.stanzas import RECEIPTS, delay, element, text_for
 from pyteems._bridge.state import State
-from pyteems._client import wording
 from pyteems._client.client import Client
 from pyteems._client.records import Letter
 from pyteems._errors import InputError
@@ -62,6 +62,7 @@ class Letters:
         self._save = save
         self._blocked_by_held: set[str] = set()
         self._retry_at = 0.0
+        self.rooms = Rooms(client, state, component, self._id)
 
     def send(self, message: Message, text: str) -> None:
         node = recipient(message)
@@ -96,10 +97,12 @@ class Letters:
                 self._save()
 
     async def _forward(self, letter: Letter) -> bool:
+        if letter.group is not None:
+            await self.rooms.forward(letter)
+            return True
         if letter.contact in self._blocked_by_held:
             return False
-        text = letter.text if letter.file_name is None else wording.content(letter)
-        id = self._id(letter.id)
+        text, id = text_for(letter), self._id(letter.id)
         extras = [element("urn:xmpp:sid:0", "origin-id", id=id)]
         if datetime.now(UTC) - letter.time > _LATE:
             extras.append(delay(letter.time))

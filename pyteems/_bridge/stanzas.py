@@ -2,11 +2,16 @@
 
 import re
 from datetime import UTC, datetime
+from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from slixmpp import JID, InvalidJID
 
+from pyteems._client import wording
+from pyteems._client.records import Letter
+
 DISCO_INFO = "http://jabber.org/protocol/disco#info"
+MUC = "http://jabber.org/protocol/muc"
 NICK = "http://jabber.org/protocol/nick"
 PING = "urn:xmpp:ping"
 RECEIPTS = "urn:xmpp:receipts"
@@ -35,3 +40,16 @@ def local_part(name: str) -> str | None:
     except InvalidJID:
         return None
     return node if node == name.casefold() else None
+
+
+def nickname(name: str) -> str:
+    """The name as the end of a JID. Servers differ on most that is not ASCII or a letter."""
+    plain = "".join(c if c.isascii() or c.isalpha() else quote(c) for c in name)
+    try:
+        return plain if JID(f"teems/{plain}").resource == plain else quote(name, " ~")
+    except InvalidJID:
+        return quote(name, " ~")
+
+
+def text_for(letter: Letter) -> str:
+    return letter.text if letter.file_name is None else wording.content(letter)

@@ -26,6 +26,8 @@ class State:
     held: list[int] = field(default_factory=list)
     offered: list[str] = field(default_factory=list)  # JIDs' local parts, to the roster.
     receipts: dict[str, list[str]] = field(default_factory=dict)  # By letter: local part, id.
+    rooms: dict[str, dict[str, str]] = field(default_factory=dict)  # Each device, with its nick.
+    unseen: dict[str, int] = field(default_factory=dict)  # By room: the first that no device has.
 
     @classmethod
     def load(cls, home: Path) -> Self:
