@@ -1,6 +1,7 @@
 """`teems user`: the messenger's client."""
 
 import asyncio
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,40 +26,49 @@ _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 _bell_option = click.option("--bell", is_flag=True, help="Ring the terminal's bell for new mail.")
 
 
+def _enrolment_options(function: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--manifest", type=FILE, required=True, help="The fleet's manifest.toml."),
+        click.option("--invitation", help="From the operator, if the fleet needs one."),
+        click.option(
+            "--measurement",
+            "measurements",
+            multiple=True,
+            metavar="HEX",
+            help="An MRENCLAVE that you trust. May be repeated.",
+        ),
+        click.option(
+            "--accept-tcb",
+            multiple=True,
+            metavar="STATUS",
+            help="A platform status to accept beside UpToDate. May be repeated.",
+        ),
+        click.option(
+            "--insecure-no-attestation",
+            is_flag=True,
+            help="Trust the manifest's keys without proof that enclaves hold them.",
+        ),
+        click.option("--timeout", type=_SECONDS, default=60, show_default=True, metavar="SECONDS"),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
 @click.group(commands=[*_user_contacts.COMMANDS, *_user_groups.COMMANDS, *_user_letters.COMMANDS])
 def command() -> None:
     """Send and receive messages.
 
-    Only create, sync and chat use the network. Going online just to send gives you away, so stay
-    online, or keep to a schedule.
+    Only create, move, sync and chat use the network. Going online just to send gives you away, so
+    stay online, or keep to a schedule.
     """
 
 
 @command.command()
 @home_options
-@click.option("--manifest", type=FILE, required=True, help="The fleet's manifest.toml.")
-@click.option("--invitation", help="From the operator, if the fleet needs one.")
-@click.option(
-    "--measurement",
-    "measurements",
-    multiple=True,
-    metavar="HEX",
-    help="An MRENCLAVE that you trust. May be repeated.",
-)
-@click.option(
-    "--accept-tcb",
-    multiple=True,
-    metavar="STATUS",
-    help="A platform status to accept beside UpToDate. May be repeated.",
-)
-@click.option(
-    "--insecure-no-attestation",
-    is_flag=True,
-    help="Trust the manifest's keys without proof that enclaves hold them.",
-)
+@_enrolment_options
 @click.option("--encrypt", is_flag=True, help="Ask for a passphrase. --passphrase-file implies it.")
 @click.option("--proxy", metavar="URL", help="Always connect through this SOCKS5 proxy.")
-@click.option("--timeout", type=_SECONDS, default=60, show_default=True, metavar="SECONDS")
 def create(
     home: Path, passphrase_file: Path | None, manifest: Path, encrypt: bool, **options: Any
 ) -> None:
@@ -68,6 +78,18 @@ def create(
     with asyncio.run(Client.create(home, manifest, **options)) as client:
         warn_if_unattested(client)
         click.echo(client.address)
+
+
+@client_command
+@_enrolment_options
+def move(client: Client, manifest: Path, **options: Any) -> None:
+    """Go to a successor of your fleet, with your contacts, groups and letters.
+
+    It prints your address there. Your contacts find you without it.
+    """
+    asyncio.run(client.move(manifest, **options))
+    warn_if_unattested(client)
+    click.echo(client.address)
 
 
 @client_command
@@ -154,5 +176,5 @@ def chat(client: Client, pace: int, bell: bool, accept_rollback: bool) -> None:
     raise SystemExit(app.return_code)
 
 
-for _subcommand in (address, passphrase, proxy, report, sync, chat):
+for _subcommand in (move, address, passphrase, proxy, report, sync, chat):
     command.add_command(_subcommand)

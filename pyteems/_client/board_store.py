@@ -219,6 +219,22 @@ class BoardStore:
         )
         return self.posts("once AND state = 'committed' AND epoch > ?", shared)
 
+    def start_afresh(self) -> None:
+        """On a successor, whose parameters these are. All but the posts for once go again."""
+        self._run("UPDATE identity SET turn = 0, rewinding = 0")
+        for table in ("incarnations", "vacated"):
+            self._run(f"DELETE FROM {table}")
+        placed = self._run("SELECT owner, tag FROM follows WHERE place NOT NULL").fetchall()
+        self._run("UPDATE follows SET place = NULL, cursor = 0")
+        for owner, tag in placed:
+            self.resume(owner, tag)
+        self._run("DELETE FROM posts WHERE once OR length(body) > ?", self._params.max_body)
+        self._run("UPDATE posts SET cell = NULL, state = 'queued', epoch = 0, repost_at = 1")
+        query = "SELECT number FROM posts ORDER BY pinned DESC, number DESC LIMIT ?"
+        for cell, (number,) in enumerate(self._run(query, self._params.post_keep).fetchall()):
+            self._run("UPDATE posts SET cell = ? WHERE number = ?", cell, number)
+        self._run("DELETE FROM posts WHERE cell IS NULL")
+
 
 def upload_of(post: sqlite3.Row) -> Upload:
     attributes = tuple(json.loads(post["attributes"]))

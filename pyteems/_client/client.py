@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pyteems._client import downloads, erasure, reports, sending, transfers
+from pyteems._client import downloads, erasure, moving, reports, sending, transfers
 from pyteems._client import passphrase as passphrases
 from pyteems._client import proxy as proxies
 from pyteems._client.address_book import AddressBook
 from pyteems._client.background import online_in_background
 from pyteems._client.conversation import Conversation
-from pyteems._client.enrolment import enrol
+from pyteems._client.enrolment import Terms, enrol
 from pyteems._client.envelope import Envelope
 from pyteems._client.home import Home
 from pyteems._client.names import find
@@ -37,8 +37,8 @@ _Path = str | os.PathLike[str]
 class Client(AddressBook, TopicMethods):
     """A user of the messenger, who lives in a home folder. Use it from one thread.
 
-    Only `create`, `sync` and `online` touch the network. The rest reads and writes the home, and
-    works while this or another process is online.
+    Only `create`, `move`, `sync` and `online` touch the network. The rest reads and writes the
+    home, and works while this or another process is online.
     """
 
     def __init__(self, home: _Path, *, passphrase: str | None = None) -> None:
@@ -73,10 +73,36 @@ class Client(AddressBook, TopicMethods):
         if not (has_board(fleet.params) or is_paced(fleet.params)):
             check_fleet(fleet.params)
         verify_manifest(fleet, insecure_no_attestation, measurements, accept_tcb=accept_tcb)
-        await enrol(
-            Path(home), fleet, insecure_no_attestation, invited, timeout, passphrase, through
-        )
+        terms = Terms(fleet, insecure_no_attestation, invited, timeout, through)
+        await enrol(Path(home), terms, passphrase)
         return cls(home, passphrase=passphrase)
+
+    async def move(
+        self,
+        manifest: _Path,
+        *,
+        invitation: str | None = None,
+        measurements: Sequence[str] = (),
+        accept_tcb: Sequence[str] = (),
+        insecure_no_attestation: bool = False,
+        timeout: float = 60,
+    ) -> None:
+        """Verifies a successor of this user's fleet, and takes the whole home there."""
+        from pyteems._attest import verify_manifest
+
+        invited = None if invitation is None else Invitation.parse(invitation)
+        fleet = Manifest.load(Path(manifest))
+        self._reopen()  # Another process may have moved it, or changed its proxy.
+        moving.check(self._home, fleet, manifest)
+        verify_manifest(fleet, insecure_no_attestation, measurements, accept_tcb=accept_tcb)
+        try:
+            await moving.move(self._home, Terms(fleet, insecure_no_attestation, invited, timeout))
+        finally:
+            self._reopen()
+
+    def _reopen(self) -> None:
+        self._home.close()
+        self._open(self._home.folder, self._home.passphrase)
 
     def close(self) -> None:
         self._home.close()
@@ -120,7 +146,10 @@ class Client(AddressBook, TopicMethods):
         """Takes the servers' new addresses from a manifest with the keys that were verified."""
         fleet = Manifest.load(Path(manifest))
         if fleet.digest != self._home.manifest.digest:
-            raise InputError(f"{manifest} describes another fleet than this user's")
+            raise InputError(
+                f"{manifest} describes another fleet than this user's"
+                + "; `teems user move` goes to a successor" * bool(fleet.succession)
+            )
         with self._store.writing():
             self._store.set_manifest(fleet.dumps())
 

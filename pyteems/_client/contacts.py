@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pyteems._client import board_limits, erasure, membership
 from pyteems._client.address import Address, AnyAddress, BoardAddress, parse_address
+from pyteems._client.board_keys import OwnKeys
 from pyteems._client.conversation import Conversation
 from pyteems._client.group import GroupParty
 from pyteems._client.home import Home
@@ -161,22 +162,22 @@ def verify(home: Home, name: str, number: str | None) -> None:
     home.store.save_conversation(party)
 
 
-def new_pair(home: Home, name: str, address: BoardAddress) -> Pair:
+def new_pair(keys: OwnKeys, name: str, address: BoardAddress) -> Pair:
     try:
-        ours, theirs = home.keys.static_labels(address.key)
+        ours, theirs = keys.static_labels(address.key)
     except ValueError:
         raise InputError("the key in this address is not a usable one") from None
-    return Pair(name, address, ours.secret, theirs.secret, address.requests)
+    # After a move, two who have only their old addresses meet under their static labels.
+    reading = theirs.reading * (address.requests == ours.posting)
+    return Pair(name, address, ours.secret, theirs.secret, address.requests, reading=reading)
 
 
 def _begin(home: Home, name: str, address: AnyAddress) -> AnyContact:
     contact: AnyContact
     if isinstance(address, BoardAddress):
         board_limits.check_room(home.store, home.manifest.params)
-        contact = new_pair(home, name, address)
+        contact = new_pair(home.keys, name, address)
         contact.waiting_hello = home.store.take_request(address) or b""
-        if address.requests == home.keys.static_labels(address.key)[0].posting:
-            contact.reading = home.keys.static_labels(address.key)[1].reading
     else:
         write_key, read_key = pair_keys(home.identity.private_key, home.address, address)
         contact = Conversation(name, address, write_key, read_key, _lane(home))

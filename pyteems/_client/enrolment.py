@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import random
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyteems._client.connection import OLD_FLEET_WARNING, connect
@@ -20,6 +20,7 @@ from pyteems._formats.board import pack_table
 from pyteems._formats.bundles import bundle_body
 from pyteems._formats.invitation import Invitation
 from pyteems._formats.manifest import Manifest
+from pyteems._formats.member_keys import member_key
 from pyteems._formats.wire import ANY_ID
 
 _PAUSE_SECONDS = 0.25
@@ -28,15 +29,19 @@ _ATTEMPTS = 20  # Enough to outlast a fleet's restart.
 log = logging.getLogger("pyteems.client")
 
 
-async def enrol(
-    folder: Path,
-    manifest: Manifest,
-    insecure: bool,
-    invitation: Invitation | None,
-    timeout: float,
-    passphrase: str | None,
-    proxy: str,
-) -> None:
+@dataclass(frozen=True)
+class Terms:
+    """With which fleet to enrol, and how."""
+
+    manifest: Manifest
+    insecure: bool
+    invitation: Invitation | None
+    timeout: float
+    proxy: str = ""
+    member_secret: bytes = b""  # Of a home that moves. A new one uses its own private key.
+
+
+async def enrol(folder: Path, terms: Terms, passphrase: str | None) -> None:
     with disk_errors():
         make_folder(folder)
         with online_lock(folder), contextlib.closing(make_store(folder, passphrase)) as store:
@@ -46,29 +51,21 @@ async def enrol(
                         f"{folder} already holds a user; `teems user address` shows its address"
                     )
             try:
-                async with asyncio.timeout(timeout):
-                    await _Enrolment(store, manifest, insecure, invitation, proxy).run()
+                async with asyncio.timeout(terms.timeout):
+                    await _Enrolment(store, terms).run()
             except TimeoutError:
                 raise TeemsError(
-                    f"the fleet did not confirm the enrolment in {timeout:g} seconds; "
+                    f"the fleet did not confirm the enrolment in {terms.timeout:g} seconds; "
                     "it is down or stalled, or its epochs are longer than that"
                 ) from None
 
 
 class _Enrolment:
-    def __init__(
-        self,
-        store: Store,
-        manifest: Manifest,
-        insecure: bool,
-        invitation: Invitation | None,
-        proxy: str,
-    ) -> None:
-        self._proxy = proxy
-        self._store = store
-        self._manifest = manifest
-        self._insecure = insecure
-        self._invitation = invitation
+    def __init__(self, store: Store, terms: Terms) -> None:
+        self._store, self._terms = store, terms
+        self._manifest, self._invitation = terms.manifest, terms.invitation
+        self._key = os.urandom(32)
+        self._member_key = member_key(terms.member_secret or self._key, terms.manifest.digest)
         self._pace = Pace()
 
     async def run(self) -> None:
@@ -112,7 +109,9 @@ class _Enrolment:
     async def _confirm(self, server: int, who: Invitation | Credentials) -> None:
         continuity = Continuity.fresh()
         try:
-            await self._hold_session(server, who, continuity, Claim(continuity))
+            await self._hold_session(
+                server, who, continuity, Claim(continuity, member_key=self._member_key)
+            )
         except OldFleetError:
             await self._hold_session(server, who, continuity, None)
             log.warning(OLD_FLEET_WARNING)
@@ -126,16 +125,16 @@ class _Enrolment:
     ) -> None:
         padding = bundle_body(self._manifest.params)
         async with connect(
-            self._manifest, server, who, claim, self._pace, self._proxy
+            self._manifest, server, who, claim, self._pace, self._terms.proxy
         ) as connection:
             # No mail is worth keeping yet, since nobody has been told the address.
             while True:
                 event = await connection.next_event()
                 if isinstance(event, Joined):
                     connection.send_table(pack_table(self._manifest.params, []))
-                    manifest, key = self._manifest.dumps(), os.urandom(32)
+                    manifest, terms = self._manifest.dumps(), self._terms
                     identity = Identity(
-                        manifest, self._insecure, key, event.credentials, self._proxy
+                        manifest, terms.insecure, self._key, event.credentials, terms.proxy
                     )
                     with self._store.writing():
                         self._store.set_identity(identity, continuity)

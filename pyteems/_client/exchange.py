@@ -14,6 +14,7 @@ from pyteems._client.mail_handler import MailHandler
 from pyteems._client.planning import Flight, Outcome, Plan
 from pyteems._client.session import Delivery, Mailbox
 from pyteems._formats.bundles import bundle_body
+from pyteems._formats.member_keys import member_key
 from pyteems._formats.params import has_board, is_paced
 
 
@@ -34,6 +35,7 @@ class Exchange:
         with home.store.reading():
             self.attachment = Attachment(params, home.board.table())
         self._is_board = has_board(params) or is_paced(params)
+        self.member_key = member_key(home.identity.private_key, home.manifest.digest)
         self.changed = threading.Event()
         self._cycle = params.token_cycle
         self._padding = Plan(bundle_body(params))
@@ -100,3 +102,10 @@ class Exchange:
         epochs = range(first, first + (1 if in_flight else self._cycle))
         plans = {epoch % self._cycle: handler.plan(epoch, in_flight) for epoch in epochs}
         self._prepared = _Prepared(serial, handler.seen, plans)
+
+
+def empty_spool(home: Home) -> None:
+    """Processes the mail that is saved. The caller holds the lock on being online."""
+    handler = Exchange(home).make_handler(home, Lease())
+    handler.process([])
+    handler.stop()

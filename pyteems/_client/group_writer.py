@@ -23,7 +23,7 @@ from pyteems._formats.board import Upload
 ANONYMOUS_EPOCHS = 2**21
 _SLACK_EPOCHS = 2**19  # A post that is unconfirmed may have appeared later than this home knows.
 _UNSETTLED = f"state IN ('queued', 'offered') AND owner = '{OWNER}'"
-_ANONYMOUS = "conversation IN (SELECT number FROM conversations WHERE kind NOT IN {})".format(
+ANONYMOUS = "conversation IN (SELECT number FROM conversations WHERE kind NOT IN {})".format(
     ("token", "pair", "plain", "announce")
 )
 
@@ -57,7 +57,7 @@ class GroupWriter:
     def restored(self, epoch: int) -> None:
         """The newer home has used these serials and cells, and may have sent these letters."""
         self._board.release_all(f"{_UNSETTLED} AND tag < 0")
-        self._store.finish(_ANONYMOUS, fate="unconfirmed")
+        self._store.finish(ANONYMOUS, fate="unconfirmed")
         self._store.run("UPDATE labels SET written = ?", min(epoch, 2**31 - 1) << RUN_BITS)
         for group in self._store.groups():
             self._store.rewind_sending(group.number)

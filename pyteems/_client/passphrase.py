@@ -7,9 +7,8 @@ import contextlib
 from pathlib import Path
 
 from pyteems._client import downloads
-from pyteems._client.exchange import Exchange
+from pyteems._client.exchange import empty_spool
 from pyteems._client.home import Home, database_path, disk_errors, online_lock
-from pyteems._client.lease import Lease
 from pyteems._errors import InputError
 from pyteems._files import sync_folder
 
@@ -28,9 +27,7 @@ def change(home: Home, passphrase: str | None) -> None:
     folder, target = home.folder, database_path(home.folder, passphrase is not None)
     draft = target.with_name(f".{target.name}.draft")
     with disk_errors(), online_lock(folder):
-        handler = Exchange(home).make_handler(home, Lease())
-        handler.process([])  # Empties the spool.
-        handler.stop()
+        empty_spool(home)
         with home.store.alone():
             if passphrase is not None:
                 with home.store.writing():

@@ -38,7 +38,7 @@ class SessionHandler:
         self._restored = False
 
     def claim(self) -> Claim:
-        return Claim(self._continuity, self._instance, resuming=self.version > 0)
+        return Claim(self._continuity, self._instance, self.version > 0, self._exchange.member_key)
 
     def allow_version_1(self) -> None:
         """Raises once version 2 has worked, since it is the host that chooses the enclave."""

@@ -76,7 +76,7 @@ def wait_for(condition, processes):
         time.sleep(0.1)
 
 
-def carry_on(copy, alice, bob):
+def carry_on(copy, alice, bob, fleet="fleet"):
     """Each user, with the given `teems`, writes once more. All must arrive once and in order."""
     users = {"alice": (alice, "bob"), "bob": (bob, "alice")}
     with contextlib.ExitStack() as stack:
@@ -84,7 +84,7 @@ def carry_on(copy, alice, bob):
         for name, (teems, contact) in users.items():
             home, log = ["--home", copy / name], copy / f"{name}.log"
             run(teems, "user", "send", contact, f"new from {name}", *home)
-            sync = ["user", "sync", *home, "--manifest", copy / "fleet/manifest.toml"]
+            sync = ["user", "sync", *home, "--manifest", copy / fleet / "manifest.toml"]
             online[log] = stack.enter_context(running(teems, log, *sync))
         for name, (teems, _) in users.items():
             wait_for(partial(_all_delivered, teems, copy / name), online)
