@@ -3,7 +3,7 @@
 
 #include "api/boundary.hpp"
 #include "enclave/channel.hpp"
-#include "enclave/wire.hpp"
+#include "enclave/round.hpp"
 
 using namespace teems;       // NOLINT(google-build-using-namespace)
 using namespace teems::api;  // NOLINT(google-build-using-namespace)
@@ -20,8 +20,6 @@ auto untouched_memory(size_t bytes) {
 }
 
 teems_traffic traffic_of(const Round& round, size_t servers) {
-  const size_t item_bytes = round.from.width + round.second_from.width;
-  const size_t frame_items = (kMaxNoiseBytes - crypto::kTagBytes) / item_bytes;
   teems_traffic most{};
   for (size_t sender = 0; sender < servers; sender++) {
     uint64_t rows = 0;
@@ -30,8 +28,7 @@ teems_traffic traffic_of(const Round& round, size_t servers) {
       const size_t items = round.pattern(sender, receiver).items;
       rows += items;
       if (receiver == sender || items == 0) continue;
-      const size_t frames = divide_up(items, frame_items);
-      bytes += items * item_bytes + frames * (sizeof(FrameHeader) + crypto::kTagBytes);
+      bytes += framed_bytes(round, items);
       most.transfers++;
     }
     most.rows = std::max(most.rows, rows);

@@ -24,8 +24,9 @@ Rows source(const Round& round, size_t plane) {
 }
 Rows target(const Round& round, size_t plane) { return plane == 0 ? round.to : round.second_to; }
 
+size_t item_bytes(const Round& round) { return round.from.width * planes(round); }
 size_t frame_items(const Round& round) {
-  return (kMaxNoiseBytes - crypto::kTagBytes) / (round.from.width * planes(round));
+  return (kMaxNoiseBytes - crypto::kTagBytes) / item_bytes(round);
 }
 
 // What is left of one transfer, cut into frames.
@@ -35,9 +36,10 @@ class Stream {
       : transfer(server.round->pattern(sender, receiver)),
         binding{0, 0, server.round_number, static_cast<uint16_t>(sender),
                 static_cast<uint16_t>(receiver)},
+        round_(server.round),
         items_done_(items_done),
         frame_items_(frame_items(*server.round)),
-        item_bytes_(server.round->from.width * planes(*server.round)) {
+        item_bytes_(item_bytes(*server.round)) {
     if (server.stage != Stage::hello) {
       binding.incarnation = server.memory.restarts->present().id[0];
       binding.epoch = server.epoch();
@@ -55,7 +57,7 @@ class Stream {
   }
   [[nodiscard]] size_t plain_bytes(size_t frame) const { return items(frame) * item_bytes_; }
   [[nodiscard]] size_t offset(size_t frame) const {
-    return (first_item(frame) - items_done_) * item_bytes_ + frame * Channel::kOverhead;
+    return framed_bytes(*round_, first_item(frame) - items_done_);
   }
   [[nodiscard]] size_t frames_within(size_t bytes) const {
     if (offset(frames()) <= bytes) return frames();
@@ -70,6 +72,7 @@ class Stream {
   Binding binding;
 
  private:
+  const Round* round_;
   size_t items_done_;
   size_t frame_items_;
   size_t item_bytes_;
@@ -170,6 +173,10 @@ bool stays_below(size_t limit, Stride stride, size_t items) {
 }
 
 }  // namespace
+
+size_t framed_bytes(const Round& round, size_t items) {
+  return items * item_bytes(round) + divide_up(items, frame_items(round)) * Channel::kOverhead;
+}
 
 bool is_within_bounds(const Server& server, const Round& round) {
   const size_t last = planes(round) - 1;

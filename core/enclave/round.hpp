@@ -10,6 +10,9 @@ struct Server;
 
 inline bool is_round(Stage stage) { return stage >= Stage::hello; }
 
+// What so many items take on the wire, from one server to another.
+size_t framed_bytes(const Round& round, size_t items);
+
 // Whether this server's part of the round stays within its rows.
 bool is_within_bounds(const Server& server, const Round& round);
 

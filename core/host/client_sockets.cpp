@@ -105,24 +105,31 @@ Leftovers ClientSockets::offer_held() {
   return leftovers;
 }
 
-void ClientSockets::feed(Leftovers& leftovers) {
+// Makes the call on all the slices, hands those that went well to `take`, and starts afresh.
+template <class Call, class Take>
+void ClientSockets::cross(Leftovers& leftovers, Call call, const Take& take) {
   if (!slices_.empty() && leftovers.status == TEEMS_OK) {
-    leftovers.status = teems_enclave_feed_many(enclave_, slices_.data(), slices_.size(),
-                                               buffer_.data(), used_bytes_);
+    leftovers.status = call(enclave_, slices_.data(), slices_.size(), buffer_.data(), used_bytes_);
   }
   for (const teems_slice& slice : slices_) {
-    if (slice.status != TEEMS_OK) {
+    if (slice.status == TEEMS_OK) {
+      take(slice);
+    } else {
       leftovers.ended.emplace_back(slice.link, reason_for(slice.status));
-      continue;
     }
+  }
+  slices_.clear();
+  used_bytes_ = 0;
+}
+
+void ClientSockets::feed(Leftovers& leftovers) {
+  cross(leftovers, teems_enclave_feed_many, [this](const teems_slice& slice) {
     Link& link = links_[slice.link];
     const bool wanted_input = wants_input(link);
     const auto rest = ConstBytes(buffer_).subspan(slice.offset, slice.bytes).subspan(slice.moved);
     link.held = std::vector(rest.begin(), rest.end());  // An empty one keeps no memory.
     if (wants_input(link) != wanted_input) control(EPOLL_CTL_MOD, slice.link);
-  }
-  slices_.clear();
-  used_bytes_ = 0;
+  });
 }
 
 Leftovers ClientSockets::send_mailboxes() {
@@ -137,26 +144,16 @@ Leftovers ClientSockets::send_mailboxes() {
 }
 
 void ClientSockets::drain(Leftovers& leftovers) {
-  if (!slices_.empty() && leftovers.status == TEEMS_OK) {
-    leftovers.status = teems_enclave_drain_many(enclave_, slices_.data(), slices_.size(),
-                                                buffer_.data(), used_bytes_);
-  }
-  for (const teems_slice& slice : slices_) {
-    if (slice.status != TEEMS_OK) {
-      leftovers.ended.emplace_back(slice.link, reason_for(slice.status));
-      continue;
-    }
+  cross(leftovers, teems_enclave_drain_many, [&](const teems_slice& slice) {
     const Link& link = links_[slice.link];
     ConstBytes rest = ConstBytes(buffer_).subspan(slice.offset, slice.moved);
     if (!link.queueing) {
       const ssize_t sent = send(link.socket, rest.data(), rest.size(), MSG_NOSIGNAL);
       rest = rest.subspan(std::max<ssize_t>(sent, 0));  // The owner meets any error again.
     }
-    if (rest.empty()) continue;
+    if (rest.empty()) return;
     leftovers.unsent.emplace_back(slice.link, std::vector(rest.begin(), rest.end()));
-  }
-  slices_.clear();
-  used_bytes_ = 0;
+  });
 }
 
 }  // namespace teems::host

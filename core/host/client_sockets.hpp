@@ -57,6 +57,8 @@ class ClientSockets {
   [[nodiscard]] bool wants_input(const Link& link) const { return link.held.size() < frame_bytes_; }
   void control(int operation, uint32_t link);
   void append(uint32_t link, size_t bytes);
+  template <class Call, class Take>
+  void cross(Leftovers& leftovers, Call call, const Take& take);
   void feed(Leftovers& leftovers);
   void drain(Leftovers& leftovers);
 
