@@ -3,26 +3,13 @@
 #ifdef TEEMS_WITH_IPSEC_MB
 
 #include <bearssl.h>
-#include <intel-ipsec-mb.h>
 
 #include <cstring>
 
-#include "crypto/providers.hpp"
-
-// In the static library, but not in its header.
-extern "C" {
-void aes_ecb_enc_128_avx(const void* in, const void* round_keys, void* out, uint64_t bytes);
-void aes_ecb_enc_128_vaes_avx2(const void* in, const void* round_keys, void* out, uint64_t bytes);
-}
+#include "crypto/ipsec_mb_ecb.hpp"
 
 namespace teems::crypto {
 namespace {
-
-#if IMB_VERSION_NUM >= IMB_VERSION(1, 3, 0)
-constexpr auto kWideAes = aes_ecb_enc_128_vaes_avx2;
-#else
-constexpr auto kWideAes = aes_ecb_enc_128_avx;
-#endif
 
 // From here on, GCM on 512-bit vectors repays its table.
 constexpr size_t kLongForAvx512Bytes = 384;
@@ -44,7 +31,7 @@ void xor_into(uint8_t* text, const uint8_t* stream, size_t bytes) {
 }  // namespace
 
 BatchedGcm::BatchedGcm(uint32_t cpu_features)
-    : encrypt_(has_all(cpu_features, kVaes) ? kWideAes : aes_ecb_enc_128_avx),
+    : encrypt_(ecb_for(cpu_features).encrypt_128),
       too_long_bytes_(has_all(cpu_features, kAvx512 | kVaes) ? kLongForAvx512Bytes : kMostBytes) {
   if (!has_all(cpu_features, kAvx2)) too_long_bytes_ = 0;
 }

@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "crypto/batched_gcm.hpp"
+#include "crypto/ipsec_mb_ecb.hpp"
 
 using GcmPrecompute = std::remove_pointer_t<aes_gcm_precomp_t>;
 using GcmCipher = std::remove_pointer_t<aes_gcm_enc_dec_t>;
@@ -60,6 +61,7 @@ class IpsecMbSuite final : public Suite {
  public:
   explicit IpsecMbSuite(uint32_t features)
       : batched_(features),
+        decrypt_blocks_(has_all(features, kAvx2) ? ecb_for(features).decrypt_256 : nullptr),
         for_short_(has_all(features, kAvx2) ? &kAvx2Family : &kSseFamily),
         for_long_(has_all(features, kAvx512 | kVaes) ? &kVaesFamily : for_short_) {}
 
@@ -90,8 +92,13 @@ class IpsecMbSuite final : public Suite {
     batched_.open(boxes, nonce, bytes);
   }
 
-  // BearSSL has no ECB, but its CBC decryption is ECB plus an XOR with the previous input block.
   void permute(const Key& key, Bytes blocks) override {
+    if (decrypt_blocks_ != nullptr) {
+      alignas(16) std::array<std::array<Block, 15>, 2> round_keys;
+      aes_keyexp_256_avx2(key.data(), &round_keys[0], &round_keys[1]);
+      return decrypt_blocks_(blocks.data(), &round_keys[1], blocks.data(), blocks.size());
+    }
+    // BearSSL has no ECB, but its CBC decryption is ECB plus an XOR with the previous input block.
     br_aes_x86ni_cbcdec_keys schedule;
     br_aes_x86ni_cbcdec_init(&schedule, key.data(), key.size());
     std::array<uint8_t, kPermuteChunkBytes> input;
@@ -138,6 +145,7 @@ class IpsecMbSuite final : public Suite {
   }
 
   BatchedGcm batched_;
+  AesEcb* decrypt_blocks_;
   alignas(64) gcm_key_data schedule_{};
   gcm_context_data context_{};
   const GcmFamily* for_short_;
