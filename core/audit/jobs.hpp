@@ -58,6 +58,8 @@ Engine fleet_sort_engine();
 
 // Every oblivious routine on secret keys and rows.
 void run_routines(Paths paths, size_t count, size_t width, size_t threads);
+// Only the rows' way through a sort, which can be single-stepped at larger sizes.
+void run_row_sorter(Paths paths, size_t count, size_t width);
 // The routines on typed columns.
 void run_tables(Paths paths, size_t count);
 // Setting and spending a Waksman network, which is much more work for its size.

@@ -105,6 +105,9 @@ void run_job(Paths paths, std::string_view job, Words& words) {
   } else if (job == "routines") {
     const auto [count, width, threads] = words.numbers<3>();
     run_routines(paths, count, width, threads);
+  } else if (job == "row-sorter") {
+    const auto [count, width] = words.numbers<2>();
+    run_row_sorter(paths, count, width);
   } else if (job == "sessions") {
     run_sessions(paths, words.number());
   } else if (job == "waksman") {

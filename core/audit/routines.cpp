@@ -87,6 +87,17 @@ void scan_every_way(Workspace& workspace, std::span<SecretWord> values, ConstByt
   });
 }
 
+void merge_and_expand(Workspace& workspace, size_t run) {
+  constexpr auto kKind = Tape::Kind::merge_to_expand;
+  const size_t count = workspace.rows.count;
+  Tape tape{.switches = workspace.take(tape_bytes(count, run, kKind)), .kind = kKind};
+  workspace.draw(workspace.keys);
+  move_by_secret(workspace, [&] {
+    merge(workspace.machine, {workspace.keys}, run, tape);
+    replay_and_expand(workspace.machine, tape, workspace.rows, workspace.keys);
+  });
+}
+
 // Leaky versions of `shuffle` and of `Waksman::sort`.
 void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
   workspace.draw(workspace.keys);
@@ -95,16 +106,16 @@ void shuffle_with_bias(Workspace& workspace, std::span<uint32_t> order) {
   }
 }
 
-void pick_a_row(Workspace& workspace) {
-  constexpr size_t kWidth = 2 * kPickedBytes;
-  std::array<uint32_t, 3> masks;
-  std::array<uint8_t, 3 * kWidth> rows;
-  std::array<uint8_t, kWidth> picked;
-  workspace.secrets.random.fill(writable_bytes_of(masks));
-  workspace.secrets.random.fill(rows);
+void look_up_words(Workspace& workspace) {
+  std::array<WordBlock, 3> table;
+  std::array<uint32_t, 2 * kBlockWords> places;
+  std::array<WordBlock, 2> found;
+  workspace.secrets.random.fill(writable_bytes_of(table));
+  workspace.secrets.random.fill(writable_bytes_of(places));
+  for (uint32_t& place : places) place &= 15U;
   const Stepping stepping;
   kernels_for(workspace.machine.simd)
-      .pick_row(rows.data(), masks.size(), kWidth, masks.data(), picked.data());
+      .look_up(table.data(), table.size(), places.data(), kBlockWords + 1, found.data());
 }
 
 void sort_after_shuffle(Workspace& workspace, std::span<uint32_t> order) {
@@ -137,17 +148,26 @@ void run_routines(Paths paths, size_t count, size_t width, size_t threads) {
       rewind(machine, tape, marks);
     });
     move_by_secret(workspace, [&] { rewind(machine, tape, workspace.rows); });
+    if (runs == 3) merge_and_expand(workspace, count / runs - 1);
   }
 
   for (uint8_t& mark : marks) mark &= 1U;
   scan_every_way(workspace, low, marks);
-  pick_a_row(workspace);
+  look_up_words(workspace);
   move_by_secret(workspace, [&] { compact(machine, workspace.rows, marks); });
   for (size_t i = 0; i < count; i++)
     workspace.keys[i] = i < count / 2 ? 2 * i + marks[i] : kNowhere;
   mark_secret(workspace.keys.data(), count * sizeof(SecretWord));
   move_by_secret(workspace, [&] { expand(machine, workspace.rows, workspace.keys); });
   move_by_secret(workspace, [&] { shuffle(machine, workspace.rows, workspace.secrets.random); });
+}
+
+void run_row_sorter(Paths paths, size_t count, size_t width) {
+  Workspace workspace(paths, count, width, 1);
+  Tape tape{workspace.take(tape_bytes(count, 1))};
+  workspace.draw(workspace.keys);
+  sort(workspace.machine, {workspace.keys}, tape);
+  move_by_secret(workspace, [&] { replay(workspace.machine, tape, workspace.rows); });
 }
 
 void run_waksman(Paths paths, size_t count, size_t threads) {

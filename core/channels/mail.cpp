@@ -32,7 +32,8 @@ Mail::Mail(Schedule& epoch, const Home& home, FieldBytes start)
       layout_(plan_.params, start),
       grants_(epoch.keep<Grant>(plan_.max_clients * plan_.client_grants)),
       mac_blocks_(epoch.take<MacBlock>(size_t{plan_.params.threads} * kMacBlocks *
-                                       plan_.frame_bundles * (plan_.params.token_out + 1))) {
+                                       plan_.frame_bundles * (plan_.params.token_out + 1))),
+      incarnations_(epoch.take<IncarnationIndex>(plan_.params.threads)) {
   const bool admits = plan_.params.id_out > 0 && plan_.params.id_in > 0;
   epoch.step(admits ? "admit" : "deal");
   epoch.compute([this](const Context& context) { pad_absent_clients(context); });

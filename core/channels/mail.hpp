@@ -28,7 +28,8 @@ class Mail final : public ChannelState {
   const Home home_;
   const MailLayout layout_;
   std::span<Grant> grants_;
-  std::span<MacBlock> mac_blocks_;  // An equal part for each thread.
+  std::span<MacBlock> mac_blocks_;            // An equal part for each thread.
+  std::span<IncarnationIndex> incarnations_;  // One for each thread.
   std::optional<Admission> admission_;
   MailBuffers buffers_{};
 };

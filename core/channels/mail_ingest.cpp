@@ -19,7 +19,8 @@ class Mail::Batch {
   void ingest() const {
     const std::span<const uint32_t> included = bundles_.included;
     const size_t room = mail_.mac_blocks_.size() / params_.threads;
-    TokenMacs macs(mail_.home_, context_.machine.simd, included.size() * client_macs_,
+    TokenMacs macs(mail_.home_, context_.machine.simd, mail_.incarnations_[bundles_.thread],
+                   included.size() * client_macs_,
                    mail_.mac_blocks_.subspan(bundles_.thread * room, room));
     for (size_t i = 0; i < included.size(); i++) read_tokens(included[i], macs, i * client_macs_);
     macs.compute(bundles_.suite);

@@ -1,79 +1,39 @@
 #include "channels/mail_tokens.hpp"
 
-#include "oblivious/switching.hpp"
-
 namespace teems {
-namespace {
-
-constexpr size_t kRemembered = std::tuple_size_v<decltype(RestartHistory::history)>;
-
-// The history ends in zeros, which no epoch reaches.
-SecretBit has_reached(SecretWord epoch, const Incarnation& incarnation) {
-  return less(SecretWord(incarnation.first_epoch) - 1, epoch);
-}
-
-// Copies the last run of kSize whose first incarnation the epoch has reached, or else zeros.
-// Reveals: the count.
-template <size_t kSize>
-void pick_run(oblivious::Simd simd, const Incarnation* from, size_t count, SecretWord epoch,
-              std::array<Incarnation, kSize>& run) {
-  static_assert(sizeof run % oblivious::kPickedBytes == 0 && kRemembered % kSize == 0);
-  std::array<uint32_t, kRemembered / kSize> masks;
-  const size_t runs = (count + kSize - 1) / kSize;
-  SecretBit later = SecretBit::lowest_of(0);
-  for (size_t i = runs; i-- > 0;) {
-    const SecretBit reached = has_reached(epoch, from[i * kSize]);
-    (reached & !later).mask().store_low(masks[i]);
-    later = reached;
-  }
-  oblivious::kernels_for(simd).pick_row(bytes_of(*from).data(), runs, sizeof run, masks.data(),
-                                        writable_bytes_of(run).data());
-}
-
-// Zero for an epoch from before the remembered history, which no token was made with. It reads all
-// of the history, but in whole vectors, and compares at most 32 epochs.
-MacBlock incarnation_at(oblivious::Simd simd, const RestartHistory& restarts, SecretWord epoch) {
-  auto left = std::span(restarts.history).first(restarts.incarnations);
-  const auto narrow_to = [&](auto& run) {
-    if (left.size() <= run.size()) return;
-    pick_run(simd, left.data(), left.size(), epoch, run);
-    left = run;
-  };
-  alignas(64) std::array<Incarnation, 64> long_run;
-  alignas(64) std::array<Incarnation, 8> short_run;
-  narrow_to(long_run);
-  narrow_to(short_run);
-  MacBlock id{0, 0};
-  for (const Incarnation& each : left) {
-    const SecretBit reached = has_reached(epoch, each);
-    id = {select(reached, each.id[0], id[0]), select(reached, each.id[1], id[1])};
-  }
-  return id;
-}
-
-}  // namespace
 
 void TokenMacs::set_spent(size_t number, const Token& token, Party sender, Party receiver) {
-  set(number, token, sender, receiver,
-      incarnation_at(simd_, home_->restarts(), token.granted_and_slot & kLow48));
+  set(number, token, sender, receiver);
+  waiting_[waiting_count_++] = number;
+  if (waiting_count_ == waiting_.size()) find_incarnations();
 }
 
 void TokenMacs::set_granted(size_t number, const Token& token, Party sender, Party receiver) {
   const IncarnationId& id = home_->restarts().present().id;
-  set(number, token, sender, receiver, {id[0], id[1]});
+  set(number, token, sender, receiver);
+  blocks_[3 * count_ + number] = {id[0], id[1]};
 }
 
-void TokenMacs::set(size_t number, const Token& token, Party sender, Party receiver,
-                    const MacBlock& incarnation) {
+void TokenMacs::set(size_t number, const Token& token, Party sender, Party receiver) {
   blocks_[number] = {token.granted_and_slot, token.last_and_phase};
   blocks_[count_ + number] = {sender.id, sender.tag};
   blocks_[2 * count_ + number] = {receiver.id, receiver.tag};
-  blocks_[3 * count_ + number] = incarnation;
+}
+
+void TokenMacs::find_incarnations() {
+  std::array<SecretWord, IncarnationIndex::kMostEpochs> epochs;
+  std::array<MacBlock, IncarnationIndex::kMostEpochs> ids;
+  for (size_t i = 0; i < waiting_count_; i++) epochs[i] = blocks_[waiting_[i]][0] & kLow48;
+  index_->update(home_->restarts());
+  index_->find(simd_, {epochs.data(), waiting_count_}, ids.data());
+  for (size_t i = 0; i < waiting_count_; i++) blocks_[3 * count_ + waiting_[i]] = ids[i];
+  waiting_count_ = 0;
 }
 
 // CBC-MAC, which is sound here because every input has the same length.
 void TokenMacs::compute(crypto::Suite& suite) {
   if (count_ == 0) return;
+  find_incarnations();
   const std::span<MacBlock> chain = blocks_.first(count_);
   for (size_t block = 1; block <= kMacBlocks; block++) {
     suite.permute(home_->fleet_key(), array_bytes(chain));

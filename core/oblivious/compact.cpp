@@ -20,8 +20,9 @@ SecretWord route_key(size_t count, size_t from, SecretWord to, SecretBit matters
   return ((count - 1 - from) ^ (count - 1 - to)) & matters.mask();
 }
 
-void route(const Machine& machine, const Network& network, std::span<SecretWord> keys,
-           BumpAllocator& scratch, Rows rows) {
+void route_upwards(const Machine& machine, std::span<SecretWord> keys, BumpAllocator& scratch,
+                   Rows rows) {
+  const Network network = Network::butterfly(rows.count).reversed();
   SwitchWord* switches = scratch.take<SwitchWord>(network.words()).data();
   move_keys(machine, network, Rule::route, {keys}, switches);
   move_rows(machine, network, switches, rows, Numbering::from_last_row);
@@ -55,7 +56,7 @@ SecretWord compact(const Machine& machine, Rows rows, ConstBytes keep) {
       place = place + kept.as_word();
     }
   });
-  route(machine, Network::butterfly(count).reversed(), keys, scratch, rows);
+  route_upwards(machine, keys, scratch, rows);
   return kept_before.back();
 }
 
@@ -76,7 +77,7 @@ SecretWord gather(const Machine& machine, Rows rows, ConstBytes keep, SecretWord
   spread(*machine.workers, rows.count, grain, [&](size_t begin, size_t end) {
     std::memcpy(buffer.data + begin * width, rows.data + begin * width, (end - begin) * width);
   });
-  route(machine, Network::butterfly(count).reversed(), keys, scratch, buffer);
+  route_upwards(machine, keys, scratch, buffer);
   spread(*machine.workers, out.count, grain, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) {
       copy_if(!less(i, first), {buffer.data + i * width, width}, out.data + i * width);
@@ -85,8 +86,8 @@ SecretWord gather(const Machine& machine, Rows rows, ConstBytes keep, SecretWord
   return place;
 }
 
-void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) {
-  const size_t count = rows.count;
+void set_expansion(const Machine& machine, std::span<SecretWord> positions, SwitchWord* switches) {
+  const size_t count = positions.size();
   const auto key_of = [count, positions](size_t i) {
     return route_key(count, i, positions[i], !SecretBit::lowest_of(positions[i] >> 63U));
   };
@@ -97,8 +98,14 @@ void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) 
       positions[count - 1 - i] = key;
     }
   });
-  BumpAllocator scratch(machine.scratch);
-  route(machine, Network::butterfly(count), positions, scratch, rows);
+  move_keys(machine, Network::butterfly(count), Rule::route, {positions}, switches);
+}
+
+void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions) {
+  const Network network = Network::butterfly(rows.count);
+  SwitchWord* switches = BumpAllocator(machine.scratch).take<SwitchWord>(network.words()).data();
+  set_expansion(machine, positions.first(rows.count), switches);
+  move_rows(machine, network, switches, rows, Numbering::from_last_row);
 }
 
 }  // namespace teems::oblivious

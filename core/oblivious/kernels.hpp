@@ -51,12 +51,13 @@ struct RowJob {
   const Skew* skew;
 };
 
-// The same rows, eight to a panel; see panel_kernel.hpp.
+// The same rows, 8 or 64 to a panel; see panel_kernel.hpp.
 struct PanelJob {
   RowJob panels;
   size_t rows;
   size_t in_place;      // How many panels stay in the array.
-  uint8_t* last_panel;  // A copy of the other rows, which are at most eight.
+  uint8_t* last_panel;  // A copy of the other rows, which fit in one.
+  const Step* row_steps;
 };
 
 // The tile that a thread needs next, which is fetched bit by bit during work on the present one.
@@ -68,14 +69,18 @@ struct Lookahead {
 };
 
 struct PanelKernels {
-  // Also takes the rows through the network's first steps, which are on the lowest digit.
+  // Also takes the rows through the network's first steps, which stay within a panel.
   void (*make)(const PanelJob& job, const Step* steps, size_t step_count, Tile tile);
   void (*step)(const PanelJob& job, const Step& step, Tile tile, Lookahead& lookahead);
   void (*unmake)(const PanelJob& job, Tile tile);
 };
 
-// A picked row is a multiple of this, which fills most of the narrowest vector registers.
-inline constexpr size_t kPickedBytes = 192;
+// Eight words, cut in halves so that each kind of half fills a vector.
+inline constexpr size_t kBlockWords = 8;
+struct alignas(32) WordBlock {
+  uint32_t low[kBlockWords];
+  uint32_t high[kBlockWords];
+};
 
 struct Kernels {
   void (*step_keys)(const KeyJob& job, const Step& step, Tile tile);
@@ -84,11 +89,17 @@ struct Kernels {
   // Moves a tile of consecutive rows to their skewed places, or back.
   void (*skew_rows)(const RowJob& job, Tile tile);
   void (*exchange)(uint8_t* a, uint8_t* b, size_t bytes);
-  // ORs together the rows under their masks.
-  void (*pick_row)(const uint8_t* rows, size_t count, size_t width, const uint32_t* masks,
-                   uint8_t* out);
-  const PanelKernels* panels;  // Null without vectors of eight lanes.
+  // Finds the table's words at `count` secret places, by reading all of it. `places` and `found`
+  // have room for whole blocks.
+  void (*look_up)(const WordBlock* table, size_t blocks, const uint32_t* places, size_t count,
+                  WordBlock* found);
+  // By the digits of a row's index that lie within a panel, less one. Null where there is none.
+  const PanelKernels* panels[2];
 };
+
+// Wider vectors would gain little, so AVX-512 uses this too.
+void look_up_with_avx2(const WordBlock* table, size_t blocks, const uint32_t* places, size_t count,
+                       WordBlock* found);
 
 extern const Kernels kPortableKernels;
 extern const Kernels kAvx2Kernels;

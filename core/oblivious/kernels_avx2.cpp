@@ -113,6 +113,7 @@ class Slices32 {
 
 class Lanes32 {
  public:
+  static constexpr unsigned kDigits = 1;
   using Vector = __m256i;
 
   TEEMS_INLINE Lanes32(const SwitchWord* words, unsigned first_pair, unsigned items) {
@@ -157,8 +158,28 @@ class Lanes32 {
 
 }  // namespace
 
+// One permutation of a block serves eight places.
+void look_up_with_avx2(const WordBlock* table, size_t blocks, const uint32_t* places, size_t count,
+                       WordBlock* found) {
+  for (size_t first = 0; first < count; first += kBlockWords, found++) {
+    const __m256i wanted = Avx2::load(places + first);
+    __m256i blocks_ahead = _mm256_srli_epi32(wanted, 3);
+    __m256i low{};
+    __m256i high{};
+    for (const WordBlock* block = table; block != table + blocks; block++) {
+      __m256i here = _mm256_cmpeq_epi32(blocks_ahead, __m256i{});
+      TEEMS_PIN("+x", here);
+      low |= Lanes32::permute(Avx2::load(block->low), wanted) & here;
+      high |= Lanes32::permute(Avx2::load(block->high), wanted) & here;
+      blocks_ahead = _mm256_sub_epi32(blocks_ahead, Lanes32::splat(1));
+    }
+    Avx2::store(found->low, low);
+    Avx2::store(found->high, high);
+  }
+}
+
 const Kernels kAvx2Kernels = {step_keys<Avx2>,    step_rows<Slices32>, skew_rows<Slices32>,
-                              exchange<Slices32>, pick_row<32>,        &kPanelKernels<Lanes32>};
+                              exchange<Slices32>, look_up_with_avx2,   {&kPanelKernels<Lanes32>}};
 
 }  // namespace teems::oblivious
 #endif

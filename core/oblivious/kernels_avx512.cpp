@@ -4,6 +4,7 @@
 #include "oblivious/key_kernel.hpp"
 #include "oblivious/panel_kernel.hpp"
 #include "oblivious/row_kernel.hpp"
+#include "oblivious/wide_panels.hpp"
 
 namespace teems::oblivious {
 namespace {
@@ -148,6 +149,7 @@ class Slices64 {
 // The masks wait in memory, from where they load faster than they could be made anew.
 class Lanes64 {
  public:
+  static constexpr unsigned kDigits = 1;
   using Vector = __m512i;
 
   TEEMS_INLINE Lanes64(const SwitchWord* words, unsigned first_pair, unsigned items) {
@@ -175,8 +177,9 @@ class Lanes64 {
 
 }  // namespace
 
-const Kernels kAvx512Kernels = {step_keys<Avx512>,  step_rows<Slices64>, skew_rows<Slices64>,
-                                exchange<Slices64>, pick_row<64>,        &kPanelKernels<Lanes64>};
+const Kernels kAvx512Kernels = {
+    step_keys<Avx512>,  step_rows<Slices64>, skew_rows<Slices64>,
+    exchange<Slices64>, look_up_with_avx2,   {&kPanelKernels<Lanes64>, &kPanelKernels<WideLanes>}};
 
 }  // namespace teems::oblivious
 #endif

@@ -46,9 +46,32 @@ struct PortableKeys {
   static TEEMS_INLINE uint64_t recall(Words words, unsigned bit) { return has_bit(words, bit); }
 };
 
+void look_up_singly(const WordBlock* table, size_t blocks, const uint32_t* places, size_t count,
+                    WordBlock* found) {
+  for (size_t i = 0; i < count; i++) {
+    const SecretWord place = places[i];
+    WordBlock picked{};
+    for (size_t block = 0; block < blocks; block++) {
+      uint32_t mask = 0;
+      equal(place >> 3U, block).mask().store_low(mask);
+      for (size_t lane = 0; lane < kBlockWords; lane++) {
+        picked.low[lane] |= table[block].low[lane] & mask;
+        picked.high[lane] |= table[block].high[lane] & mask;
+      }
+    }
+    SecretWord word = 0;
+    for (size_t lane = 0; lane < kBlockWords; lane++) {
+      word = select(equal(place & 7, lane), picked.low[lane] | uint64_t{picked.high[lane]} << 32U,
+                    word);
+    }
+    word.store_low(found[i / kBlockWords].low[i % kBlockWords]);
+    (word >> 32U).store_low(found[i / kBlockWords].high[i % kBlockWords]);
+  }
+}
+
 }  // namespace
 
 const Kernels kPortableKernels = {step_keys<PortableKeys>, step_rows<Slices16>, skew_rows<Slices16>,
-                                  exchange<Slices16>,      pick_row<16>,        nullptr};
+                                  exchange<Slices16>,      look_up_singly,      {}};
 
 }  // namespace teems::oblivious

@@ -24,13 +24,14 @@ class MergeTree {
   };
   enum class Order : uint8_t { runs_first, root_first };
 
-  MergeTree(size_t count, size_t run) : count_(count), run_(run) {
-    size_t runs = (count + run - 1) / run;
+  // The first run is longer by `lead`, and the last may be shorter.
+  MergeTree(size_t count, size_t run, size_t lead = 0) : count_(count), run_(run), lead_(lead) {
+    size_t runs = all_runs();
     for (unsigned depth = 0;; depth++, runs = (runs + 1) / 2) {
       if (runs * run <= kSmallNode) small_depth_ = std::min(small_depth_, depth);
       if (runs <= 1) break;
       first_word_[depth] = words_;
-      node_words_[depth] = Network::butterfly(std::min(count, runs * run)).words();
+      node_words_[depth] = Network::butterfly(start_of(runs)).words();
       words_ += node_words_[depth] << depth;
     }
   }
@@ -41,7 +42,7 @@ class MergeTree {
   // above them all threads.
   template <class Visit>
   void walk(const Machine& machine, Order order, const Visit& visit) const {
-    const Branch root{0, (count_ + run_ - 1) / run_, 0, 0, false};
+    const Branch root{0, all_runs(), 0, 0, false};
     if (small_depth_ == 0 || small_depth_ == kNoDepth || machine.workers->threads() == 1) {
       return descend(machine, root, kNoDepth, order, visit);
     }
@@ -70,6 +71,11 @@ class MergeTree {
     bool descending;
   };
 
+  [[nodiscard]] size_t all_runs() const { return (count_ - lead_ + run_ - 1) / run_; }
+  [[nodiscard]] size_t start_of(size_t number) const {
+    return number == 0 ? 0 : std::min(count_, number * run_ + lead_);
+  }
+
   static Branch child(const Branch& parent, bool right) {
     const size_t left_runs = parent.runs / 2;
     if (right) {
@@ -83,9 +89,9 @@ class MergeTree {
   void descend(const Machine& machine, const Branch& branch, unsigned end_depth, Order order,
                const Visit& visit) const {
     if (branch.depth == end_depth) return;
-    const size_t begin = branch.first_run * run_;
-    const Node node{begin, std::min(branch.runs * run_, count_ - begin), branch.runs / 2 * run_,
-                    branch.descending,
+    const size_t begin = start_of(branch.first_run);
+    const Node node{begin, start_of(branch.first_run + branch.runs) - begin,
+                    start_of(branch.first_run + branch.runs / 2) - begin, branch.descending,
                     first_word_[branch.depth] + branch.number * node_words_[branch.depth]};
     if (order == Order::root_first) visit(machine, node);
     if (branch.runs > 1) {
@@ -97,6 +103,7 @@ class MergeTree {
 
   size_t count_;
   size_t run_;
+  size_t lead_;
   size_t words_ = 0;
   unsigned small_depth_ = kNoDepth;
   std::array<size_t, kNoDepth> first_word_{};

@@ -48,9 +48,8 @@ Network Network::butterfly(size_t count) {
 }
 
 Network Network::benes(size_t count) {
-  Network network = butterfly(count).reversed();
-  network.add_layers_down(index_bits(count), 0, 0);
-  return network;
+  const Network upwards = butterfly(count).reversed();
+  return upwards.then_butterfly(upwards.words());
 }
 
 Network Network::reversed() const {
@@ -64,16 +63,24 @@ Network Network::reversed() const {
   return network;
 }
 
-Network Network::of_panels() const {
-  Network network((count_ + kGroupItems - 1) / kGroupItems);
+Network Network::then_butterfly(size_t first_word) const {
+  Network network(count_);
+  network.size_ = size_;
+  std::copy_n(steps_.begin(), size_, network.steps_.begin());
+  network.words_ = first_word;
+  network.add_layers_down(index_bits(count_), 0, 0);
+  return network;
+}
+
+Network Network::of_panels(unsigned digits) const {
+  const unsigned bits = digits * kDigitBits;
+  Network network((count_ + (size_t{1} << bits) - 1) >> bits);
   network.words_ = words_;
-  for (const Step& step : steps()) {
-    if (step.shift != 0) {
-      Step& raised = network.steps_[network.size_++] = step;
-      raised.shift -= kDigitBits;
-    } else if (network.size_ != 0) {
-      network.steps_[network.size_ - 1].lowest_digit_word = step.first_word;
-    }
+  for (size_t i = 0; i < size_; i++) {
+    if (steps_[i].shift < bits) continue;
+    Step& raised = network.steps_[network.size_++] = steps_[i];
+    raised.shift -= bits;
+    raised.next_row_step = i + 1;
   }
   return network;
 }

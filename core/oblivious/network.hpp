@@ -23,10 +23,10 @@ struct Step {
   // Before this step, a sort complements each key whose index differs from the last index in an
   // odd number of these bits. Ascending comparisons then sort those blocks in descending order.
   size_t turn;
-  uint8_t shift;             // The digit's lowest bit.
-  uint8_t layers;            // Which of the digit's three bits have a layer.
-  bool upward;               // Whether the lowest of them comes first.
-  size_t lowest_digit_word;  // See Network::of_panels.
+  uint8_t shift;         // The digit's lowest bit.
+  uint8_t layers;        // Which of the digit's three bits have a layer.
+  bool upward;           // Whether the lowest of them comes first.
+  size_t next_row_step;  // See Network::of_panels.
 };
 
 // How many bits the indices of `count` items have.
@@ -45,9 +45,11 @@ class Network {
 
   // The same switches, met from the other end.
   [[nodiscard]] Network reversed() const;
-  // The steps above the lowest digit, on items that are eight of these each. A step on the lowest
-  // digit is left out, and named by the step before it, if any.
-  [[nodiscard]] Network of_panels() const;
+  // Followed by a butterfly whose words start at `first_word`.
+  [[nodiscard]] Network then_butterfly(size_t first_word) const;
+  // The steps above the lowest `digits`, on items that are panels of these. The other steps are
+  // left out, so each that stays has the number of the one that followed it.
+  [[nodiscard]] Network of_panels(unsigned digits) const;
 
   [[nodiscard]] size_t count() const { return count_; }
   [[nodiscard]] size_t words() const { return words_; }

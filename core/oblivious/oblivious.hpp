@@ -47,7 +47,9 @@ struct Keys {
 // The secret switch settings of one sort, merge or split, and the shape of its network.
 struct Tape {
   // A loose split leaves some runs backwards, which saves a pass.
-  enum class Kind : uint8_t { merge, stable_split, loose_split };
+  // The last kind is only for `merge` and `replay_and_expand`, on at least two runs. Its last run
+  // also has the keys that are left over.
+  enum class Kind : uint8_t { merge, stable_split, loose_split, merge_to_expand };
 
   Bytes switches;
   size_t count = 0;
@@ -89,6 +91,9 @@ SecretWord gather(const Machine& machine, Rows rows, ConstBytes keep, SecretWord
 // Moves row i to positions[i]. There is one position for each row: a strictly increasing prefix
 // of secret length, then kNowhere. The other rows fill the gaps. Overwrites `positions`.
 void expand(const Machine& machine, Rows rows, std::span<SecretWord> positions);
+// As `replay` and then `expand`, whose first pass over the rows is the merge's last.
+void replay_and_expand(const Machine& machine, const Tape& tape, Rows rows,
+                       std::span<SecretWord> positions);
 
 // Applies a uniformly random permutation.
 void shuffle(const Machine& machine, Rows rows, Random& random);

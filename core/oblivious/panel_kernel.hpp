@@ -2,7 +2,7 @@
 //
 // A panel is eight consecutive rows, transposed so that each of its vectors has a piece of row i in
 // lane i. One set of masks then serves eight groups over their whole width, and the layers on the
-// lowest digit shrink to one permutation of lanes, done in passing.
+// lowest digit shrink to one permutation of lanes, done in passing. See also wide_panels.hpp.
 #pragma once
 
 #include "oblivious/row_kernel.hpp"
@@ -10,25 +10,29 @@
 namespace teems::oblivious {
 namespace {
 
+template <class Lanes>
+constexpr size_t kPanelRows = size_t{1} << (Lanes::kDigits * kDigitBits);
+
 TEEMS_INLINE uint8_t* find_panel(const PanelJob& job, size_t index) {
   return index < job.in_place ? find_row(job.panels, index) : job.last_panel;
 }
 
 // The words of the groups that start at `row`, `row` + `pitch`… A group whose first row has no
 // partner has no word, and counts as straight.
+template <size_t kCount>
 struct LaneWords {
   TEEMS_INLINE LaneWords(const PanelJob& job, size_t first_word, size_t row, unsigned shift) {
     const SwitchWord* from = job.panels.switches + first_word + group_of(row, shift);
     const size_t pitch = shift == 0 ? kGroupItems : 1;
     const size_t partner = row + (size_t{1} << shift);
-    if (partner + (kGroupItems - 1) * pitch < job.rows) [[likely]] {
+    if (partner + (kCount - 1) * pitch < job.rows) [[likely]] {
       __builtin_memcpy(words, from, sizeof words);
       return;
     }
-    for (size_t i = 0; i < kGroupItems; i++)
-      words[i] = partner + i * pitch < job.rows ? from[i] : 0;
+    const volatile SwitchWord* singly = from;  // Or the compiler would load them under a mask.
+    for (size_t i = 0; i < kCount; i++) words[i] = partner + i * pitch < job.rows ? singly[i] : 0;
   }
-  SwitchWord words[kGroupItems];
+  SwitchWord words[kCount];
 };
 
 template <class Lanes, unsigned kItems>
@@ -46,14 +50,18 @@ TEEMS_INLINE void switch_lanes(Lanes& switches, typename Lanes::Vector* items, b
 template <class Lanes>
 TEEMS_INLINE void trace_lanes(const PanelJob& job, size_t first_panel, const Step* steps,
                               size_t step_count, typename Lanes::Vector* sources) {
+  if constexpr (Lanes::kDigits > 1) {
+    Lanes::trace(job, first_panel, steps, step_count, sources);
+  } else {
 #pragma GCC unroll 8
-  for (unsigned i = 0; i < kGroupItems; i++) sources[i] = Lanes::splat(i);
-  for (size_t i = 0; i < step_count; i++) {
-    Lanes switches(LaneWords(job, steps[i].first_word, first_panel * kGroupItems, 0).words, 0,
-                   kGroupItems);
-    switch_lanes<Lanes, kGroupItems>(switches, sources, steps[i].upward);
+    for (unsigned i = 0; i < kGroupItems; i++) sources[i] = Lanes::splat(i);
+    for (size_t i = 0; i < step_count; i++) {
+      const LaneWords<kGroupItems> groups(job, steps[i].first_word, first_panel * kGroupItems, 0);
+      Lanes switches(groups.words, 0, kGroupItems);
+      switch_lanes<Lanes, kGroupItems>(switches, sources, steps[i].upward);
+    }
+    Lanes::transpose(sources);
   }
-  Lanes::transpose(sources);
 }
 
 // Lists panels of the next tile to prefetch. A panel in use stands in when none is due.
@@ -95,17 +103,20 @@ void step_panels_by(const PanelJob& job, const Step& step, Tile tile, Lookahead&
     list_panel_fetches<kFetches>(job, ahead, panels[0], fetches);
     Vector sources[kGroupItems];
     if constexpr (kPermute) {
-      const Step lowest{step.lowest_digit_word, 0, 0, 7, false, 0};
-      trace_lanes<Lanes>(job, first, &lowest, 1, sources);
+      trace_lanes<Lanes>(job, first, job.row_steps + step.next_row_step, Lanes::kDigits, sources);
     }
     // With fewer than three layers a step works on parts of a group, each with its own switches.
     const unsigned first_pair = (first >> shift) % kGroupItems / 2;
-    Lanes switches(LaneWords(job, step.first_word, first * kGroupItems, shift + kDigitBits).words,
-                   first_pair, kPanels);
+    const LaneWords<kPanelRows<Lanes>> groups(job, step.first_word, first * kPanelRows<Lanes>,
+                                              shift + Lanes::kDigits * kDigitBits);
+    Lanes switches(groups.words, first_pair, kPanels);
 
     for (size_t at = 0; at < bytes; at += sizeof(Vector)) {
 #pragma GCC unroll 3
-      for (uint8_t* const fetch : fetches) __builtin_prefetch(fetch + at, 0, 2);
+      for (uint8_t* const fetch : fetches) {
+        for (size_t line = 0; line < sizeof(Vector); line += 64)
+          __builtin_prefetch(fetch + at + line, 0, 2);
+      }
       Vector items[kPanels];
 #pragma GCC unroll 8
       for (size_t i = 0; i < kPanels; i++) items[i] = Lanes::load(panels[i] + at);
@@ -139,23 +150,27 @@ void step_panels(const PanelJob& job, const Step& step, Tile tile, Lookahead& ah
   if (layers == 7) return step_panels_of<Lanes, 8>(job, step, tile, ahead);
 }
 
-// Turns eight rows into a panel and permutes its lanes, or turns it back if `sources` is null.
+// Turns rows into a panel and permutes its lanes, or turns it back if `sources` is null.
 template <class Lanes>
 TEEMS_INLINE void transpose_panel(const PanelJob& job, uint8_t* panel,
                                   const typename Lanes::Vector* sources) {
   using Vector = typename Lanes::Vector;
-  const size_t width = job.panels.width / kGroupItems;
-  const ptrdiff_t stride = job.panels.stride / static_cast<ptrdiff_t>(kGroupItems);
-  uint8_t* const first_row = stride < 0 ? panel + (kGroupItems - 1) * width : panel;
-  for (uint8_t* at = first_row; at != first_row + width; at += sizeof(Vector)) {
-    Vector items[kGroupItems];
+  const size_t width = job.panels.width / kPanelRows<Lanes>;
+  const ptrdiff_t stride = job.panels.stride / static_cast<ptrdiff_t>(kPanelRows<Lanes>);
+  uint8_t* const first_row = stride < 0 ? panel + job.panels.width - width : panel;
+  if constexpr (Lanes::kDigits > 1) {
+    Lanes::transpose_rows(first_row, stride, width, sources);
+  } else {
+    for (uint8_t* at = first_row; at != first_row + width; at += sizeof(Vector)) {
+      Vector items[kGroupItems];
 #pragma GCC unroll 8
-    for (ptrdiff_t i = 0; i < 8; i++) items[i] = Lanes::load(at + i * stride);
-    Lanes::transpose(items);
+      for (ptrdiff_t i = 0; i < 8; i++) items[i] = Lanes::load(at + i * stride);
+      Lanes::transpose(items);
 #pragma GCC unroll 8
-    for (ptrdiff_t i = 0; i < 8; i++) {
-      Lanes::store(at + i * stride,
-                   sources != nullptr ? Lanes::permute(items[i], *sources) : items[i]);
+      for (ptrdiff_t i = 0; i < 8; i++) {
+        Lanes::store(at + i * stride,
+                     sources != nullptr ? Lanes::permute(items[i], *sources) : items[i]);
+      }
     }
   }
 }

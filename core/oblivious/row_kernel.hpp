@@ -170,34 +170,6 @@ void exchange(uint8_t* a, uint8_t* b, size_t bytes) {
   exchange_slices<Slices1>(a, b, at, bytes);
 }
 
-template <size_t kBytes>
-struct MaskLanes {
-  typedef uint32_t Type __attribute__((vector_size(kBytes)));
-};
-
-template <size_t kBytes>
-void pick_row(const uint8_t* rows, size_t count, size_t width, const uint32_t* masks,
-              uint8_t* out) {
-  using Lanes = typename MaskLanes<kBytes>::Type;
-  constexpr size_t kAbreast = kPickedBytes / kBytes;
-  for (size_t at = 0; at < width; at += kPickedBytes) {
-    Lanes picked[kAbreast] = {};
-    for (size_t row = 0; row < count; row++) {
-#pragma GCC unroll 12
-      for (size_t i = 0; i < kAbreast; i++) {
-        Lanes slice;
-        __builtin_memcpy(&slice, rows + row * width + at + i * kBytes, kBytes);
-        picked[i] |= slice & masks[row];
-      }
-    }
-#pragma GCC unroll 12
-    for (size_t i = 0; i < kAbreast; i++) {
-      const Lanes slice = picked[i];
-      __builtin_memcpy(out + at + i * kBytes, &slice, kBytes);
-    }
-  }
-}
-
 template <class Slices>
 void skew_rows(const RowJob& job, Tile tile) {
   for (size_t index = tile.base; index <= (tile.base | tile.bits); index++) {

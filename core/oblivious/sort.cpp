@@ -12,8 +12,22 @@ namespace {
 using Node = MergeTree::Node;
 using Order = MergeTree::Order;
 
+// An expansion numbers its rows from the last. So does the merge before it, whose keys are
+// therefore reversed, and complemented to ascend again.
+bool is_mirrored(const Tape& tape) { return tape.kind == Tape::Kind::merge_to_expand; }
+
 // Merges of shorter runs would not fill the kernels' vectors, so a full sort is faster.
-bool sorts_afresh(const Tape& tape) { return tape.kind == Tape::Kind::merge && tape.run < 64; }
+bool sorts_afresh(const Tape& tape) {
+  return (tape.kind == Tape::Kind::merge || is_mirrored(tape)) && tape.run < 64;
+}
+
+MergeTree tree_of(const Tape& tape) {
+  return {tape.count, tape.run, is_mirrored(tape) ? tape.count % tape.run : 0};
+}
+
+size_t merge_words(const Tape& tape) {
+  return sorts_afresh(tape) ? Network::sorter(tape.count).words() : tree_of(tape).words();
+}
 
 void complement(const Machine& machine, std::span<SecretWord> words) {
   spread(*machine.workers, words.size(), 4 * kLightGrain, [&](size_t begin, size_t end) {
@@ -38,20 +52,23 @@ void reverse(const Machine& machine, Rows rows) {
   });
 }
 
+void mirror(const Machine& machine, Keys keys) {
+  for (const std::span<SecretWord> words : {keys.high, keys.low}) {
+    reverse(machine, words);
+    complement(machine, words);
+  }
+}
+
 // The keys of a descending node are kept complemented, so that every comparison ascends.
 void merge_node(const Machine& machine, const Node& node, Keys all, SwitchWord* switches) {
   const Keys keys{all.high.subspan(node.begin, node.count),
                   all.low.empty() ? all.low : all.low.subspan(node.begin, node.count)};
-  for (const std::span<SecretWord> words : {keys.high, keys.low}) {
-    if (words.empty()) continue;
-    if (node.left_count != 0) {
-      complement(machine, words.first(node.left_count));
-    } else if (node.descending) {
-      reverse(machine, words);
-      complement(machine, words);
-    }
+  if (node.left_count == 0) {
+    if (node.descending) mirror(machine, keys);
+    return;
   }
-  if (node.left_count == 0) return;
+  complement(machine, keys.high.first(node.left_count));
+  if (!keys.low.empty()) complement(machine, keys.low.first(node.left_count));
   move_keys(machine, Network::butterfly(node.count), Rule::order, keys, switches + node.first_word);
 }
 
@@ -80,7 +97,7 @@ void follow(const Machine& machine, const Tape& tape, Items items, Order order) 
   if (sorts_afresh(tape)) {
     return through(machine, Network::sorter(tape.count), 0, part_of(items, 0, tape.count));
   }
-  MergeTree(tape.count, tape.run).walk(machine, order, [&](const Machine& part, const Node& node) {
+  tree_of(tape).walk(machine, order, [&](const Machine& part, const Node& node) {
     const Items own = part_of(items, node.begin, node.count);
     if (node.left_count != 0) {
       through(part, Network::butterfly(node.count), node.first_word, own);
@@ -93,9 +110,9 @@ void follow(const Machine& machine, const Tape& tape, Items items, Order order) 
 }  // namespace
 
 size_t tape_bytes(size_t count, size_t run, Tape::Kind kind) {
-  return BumpAllocator::bytes_for<SwitchWord>(sorts_afresh({{}, count, run, kind})
-                                                  ? Network::sorter(count).words()
-                                                  : MergeTree(count, run).words());
+  const Tape tape{{}, count, run, kind};
+  return BumpAllocator::bytes_for<SwitchWord>(
+      merge_words(tape) + (is_mirrored(tape) ? Network::butterfly(count).words() : 0));
 }
 
 void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 1, tape); }
@@ -103,13 +120,38 @@ void sort(const Machine& machine, Keys keys, Tape& tape) { merge(machine, keys, 
 void merge(const Machine& machine, Keys keys, size_t run, Tape& tape) {
   tape.count = keys.high.size();
   tape.run = run;
+  if (is_mirrored(tape)) mirror(machine, keys);
   if (sorts_afresh(tape)) {
-    return move_keys(machine, Network::sorter(tape.count), Rule::order, keys, switches_of(tape));
+    move_keys(machine, Network::sorter(tape.count), Rule::order, keys, switches_of(tape));
+  } else {
+    tree_of(tape).walk(machine, Order::runs_first, [&](const Machine& part, const Node& node) {
+      merge_node(part, node, keys, switches_of(tape));
+    });
   }
-  const auto record = [&](const Machine& part, const Node& node) {
-    merge_node(part, node, keys, switches_of(tape));
-  };
-  MergeTree(tape.count, run).walk(machine, Order::runs_first, record);
+  if (is_mirrored(tape)) mirror(machine, keys);
+}
+
+void replay_and_expand(const Machine& machine, const Tape& tape, Rows rows,
+                       std::span<SecretWord> positions) {
+  SwitchWord* switches = switches_of(tape);
+  const size_t expansion_word = merge_words(tape);
+  set_expansion(machine, positions, switches + expansion_word);
+  if (sorts_afresh(tape)) {
+    return move_rows(machine, Network::sorter(tape.count).then_butterfly(expansion_word), switches,
+                     rows, Numbering::from_last_row);
+  }
+  tree_of(tape).walk(machine, Order::runs_first, [&](const Machine& part, const Node& node) {
+    const Rows own = part_of(rows, tape.count - node.begin - node.count, node.count);
+    if (node.left_count == 0) {
+      if (node.descending) reverse(part, own);
+    } else if (node.count < tape.count) {
+      move_rows(part, Network::butterfly(node.count), switches + node.first_word, own,
+                Numbering::from_last_row);
+    }
+  });
+  // The root's words are the tape's first.
+  move_rows(machine, Network::butterfly(tape.count).then_butterfly(expansion_word), switches, rows,
+            Numbering::from_last_row);
 }
 
 void replay(const Machine& machine, const Tape& tape, Rows rows) {

@@ -19,6 +19,7 @@ constexpr unsigned kMostTileBits = 19;
 
 constexpr size_t kLine = 64;
 constexpr size_t kWidestPanelRow = 1024;
+constexpr size_t kMostPanelBytes = 32768;
 
 size_t bits_touched_by_rows(const Step& step) { return size_t{step.layers} << step.shift; }
 
@@ -159,51 +160,94 @@ bool suits_panels(const Network& network) {
                       [](const Step& step) { return step.shift == 0 && step.upward; });
 }
 
+// How many digits of a row's index lie within a panel. 0 is for single rows.
+unsigned panel_digits(const Kernels& kernels, const Network& network, Rows rows) {
+  const auto fits = [&](unsigned digits) {
+    const size_t panel_rows = size_t{1} << (digits * kDigitBits);
+    return kernels.panels[digits - 1] != nullptr && rows.count >= kGroupItems * panel_rows &&
+           rows.width % (digits * kLine) == 0 && panel_rows * rows.width <= kMostPanelBytes;
+  };
+  if (!fits(1) || rows.width > kWidestPanelRow || !suits_panels(network)) return 0;
+  const auto steps = network.steps();
+  const auto saved = std::count_if(steps.begin(), steps.end(),
+                                   [](const Step& step) { return step.shift == kDigitBits; });
+  return saved >= 2 && fits(2) ? 2 : 1;
+}
+
+// Panels that start within a cache line slide onto one by a few bytes, with no pass of their own:
+// each carries the bytes that it loses round to its other end, and is rotated once it is in cache.
+void carry_ends(uint8_t* panels, size_t count, size_t panel_bytes, ptrdiff_t slide) {
+  for (size_t i = count; slide > 0 && i-- > 0;) {
+    std::memcpy(panels + (i + 1) * panel_bytes, panels + i * panel_bytes, slide);
+  }
+  for (size_t i = 0; slide < 0 && i < count; i++) {
+    std::memcpy(panels + i * panel_bytes + slide, panels + (i + 1) * panel_bytes + slide, -slide);
+  }
+}
+
+void rotate_panels(const PanelJob& job, Tile tile, ptrdiff_t slide) {
+  const size_t carried = slide < 0 ? -slide : slide;
+  const size_t rest = job.panels.width - carried;
+  std::array<uint8_t, kLine> end;
+  for (size_t offset = 0; slide != 0 && (tile.base | offset) < job.in_place;) {
+    uint8_t* panel =
+        job.panels.first + static_cast<ptrdiff_t>(tile.base | offset) * job.panels.stride;
+    std::memcpy(end.data(), panel + (slide > 0 ? rest : 0), carried);
+    std::memmove(panel + (slide > 0 ? carried : 0), panel + (slide > 0 ? 0 : carried), rest);
+    std::memcpy(panel + (slide > 0 ? 0 : rest), end.data(), carried);
+    offset = (offset - tile.bits) & tile.bits;
+    if (offset == 0) return;
+  }
+}
+
 void move_panels(const Machine& machine, const Network& of_rows, const SwitchWord* switches,
-                 Rows rows, Numbering numbering) {
+                 Rows rows, Numbering numbering, unsigned digits) {
   const Kernels& kernels = kernels_for(machine.simd);
-  const Network network = of_rows.of_panels();
-  const size_t panel_bytes = kGroupItems * rows.width;
+  const PanelKernels& panels = *kernels.panels[digits - 1];
+  const Network network = of_rows.of_panels(digits);
+  const size_t panel_rows = size_t{1} << (digits * kDigitBits);
+  const size_t panel_bytes = panel_rows * rows.width;
   const bool forwards = numbering == Numbering::from_first_row;
-  // Many passes repay two more, which slide the rows onto cache lines and back.
-  const size_t slide = forwards && network.steps().size() > 12
-                           ? (0 - reinterpret_cast<uintptr_t>(rows.data)) % kLine
-                           : 0;
-  const size_t in_place = (rows.count - (slide != 0 ? 1 : 0)) / kGroupItems;
+  // Towards the last panel, whose copy leaves room.
+  const auto off_line = static_cast<ptrdiff_t>(reinterpret_cast<uintptr_t>(rows.data) % kLine);
+  const ptrdiff_t slide = forwards ? -off_line & ptrdiff_t{kLine - 1} : -off_line;
+  const size_t in_place = (rows.count - (slide != 0 ? 1 : 0)) / panel_rows;
   const Layout layout = layout_of_panels(machine, network, panel_bytes, in_place);
 
-  alignas(kLine) std::array<uint8_t, kGroupItems * kWidestPanelRow> last_panel;
+  alignas(kLine) std::array<uint8_t, kMostPanelBytes> last_panel;
   const size_t last_bytes = rows.count * rows.width - in_place * panel_bytes;
+  uint8_t* const whole_panels = rows.data + (forwards ? 0 : last_bytes);
   uint8_t* const last_rows = rows.data + (forwards ? in_place * panel_bytes : 0);
   uint8_t* const last_copy = last_panel.data() + (forwards ? 0 : panel_bytes - last_bytes);
   std::memset(last_panel.data(), 0, panel_bytes);
   std::memcpy(last_copy, last_rows, last_bytes);
-  if (slide != 0) std::memmove(rows.data + slide, rows.data, in_place * panel_bytes);
+  carry_ends(whole_panels, in_place, panel_bytes, slide);
 
-  const PanelJob job{job_for({rows.data + slide, rows.count, rows.width}, kGroupItems, numbering,
+  const PanelJob job{job_for({rows.data + slide, rows.count, rows.width}, panel_rows, numbering,
                              switches, layout.skew),
-                     rows.count, in_place, last_panel.data()};
-  const Step* const first_steps = of_rows.steps().data();
-  size_t first_step_count = 0;
-  while (first_steps[first_step_count].shift == 0) first_step_count++;
+                     rows.count, in_place, last_panel.data(), of_rows.steps().data()};
+  const size_t first_step_count = network.steps().front().next_row_step - 1;
   const auto visit = [&](const MediumPass& medium, Tile tile, const Tile* next) {
     const auto steps = medium.pass().steps;
-    Lookahead ahead = next != nullptr ? lookahead_to(*next, steps.size(), 4) : Lookahead{};
+    // A tile of wide panels leaves no room in L2 for the next.
+    Lookahead ahead =
+        next != nullptr && digits == 1 ? lookahead_to(*next, steps.size(), 4) : Lookahead{};
     if (&steps.front() == &network.steps().front()) {
-      kernels.panels->make(job, first_steps, first_step_count, tile);
+      rotate_panels(job, tile, slide);
+      panels.make(job, job.row_steps, first_step_count, tile);
       kernels.skew_rows(job.panels, tile);
     }
-    medium.walk(tile, network.count(), [&](const Step& step, Tile small) {
-      kernels.panels->step(job, step, small, ahead);
-    });
+    medium.walk(tile, network.count(),
+                [&](const Step& step, Tile small) { panels.step(job, step, small, ahead); });
     if (&steps.back() == &network.steps().back()) {
-      kernels.panels->unmake(job, tile);
+      panels.unmake(job, tile);
       kernels.skew_rows(job.panels, tile);
+      rotate_panels(job, tile, -slide);
     }
   };
   sweep(*machine.workers, network, layout.tiling, visit);
 
-  if (slide != 0) std::memmove(rows.data, rows.data + slide, in_place * panel_bytes);
+  carry_ends(whole_panels + slide, in_place, panel_bytes, -slide);
   std::memcpy(last_rows, last_copy, last_bytes);
 }
 
@@ -247,10 +291,9 @@ void sort_keys(const Machine& machine, Keys keys) {
 void move_rows(const Machine& machine, const Network& network, const SwitchWord* switches,
                Rows rows, Numbering numbering) {
   if (network.steps().empty()) return;
-  const bool in_panels = kernels_for(machine.simd).panels != nullptr &&
-                         rows.count >= kGroupItems * kGroupItems && rows.width % kLine == 0 &&
-                         rows.width <= kWidestPanelRow && suits_panels(network);
-  (in_panels ? move_panels : move_single_rows)(machine, network, switches, rows, numbering);
+  const unsigned digits = panel_digits(kernels_for(machine.simd), network, rows);
+  if (digits == 0) return move_single_rows(machine, network, switches, rows, numbering);
+  move_panels(machine, network, switches, rows, numbering, digits);
 }
 
 }  // namespace teems::oblivious

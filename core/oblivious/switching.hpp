@@ -25,6 +25,9 @@ enum class Numbering : uint8_t { from_first_row, from_last_row };
 void move_rows(const Machine& machine, const Network& network, const SwitchWord* switches,
                Rows rows, Numbering numbering = Numbering::from_first_row);
 
+// Sets the switches of the butterfly that `expand` takes its rows through, numbered from the last.
+void set_expansion(const Machine& machine, std::span<SecretWord> positions, SwitchWord* switches);
+
 // Cuts arrays out of a caller's memory, each aligned to a cache line.
 class BumpAllocator {
  public:

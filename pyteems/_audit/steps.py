@@ -40,6 +40,7 @@ _FLEET = Params(clients=6, servers=2, msg_size=80, backlog=2)
 FOR_ENGINES = Params(clients=6, servers=2, msg_size=64, token_out=0, token_in=0)
 _ONE_SERVER = Params(clients=3, servers=1, msg_size=80)
 _KERNELS: list[list[Word]] = [["routines", 20, 85, 1], ["routines", 67, 64, 1]]
+_WIDE_PANELS: list[list[Word]] = [["row-sorter", 577, 128]]  # Which valgrind cannot run.
 _BUILT_ON_THOSE: list[list[Word]] = [["waksman", 9, 1], ["tables", 7]]
 
 
@@ -59,7 +60,8 @@ class Image(NamedTuple):
 
 def check() -> str:
     """Compares a busy with a silent epoch, and the routines on two draws."""
-    pairs = [_busy_and_silent(_FLEET), *((job, job) for job in _KERNELS + _BUILT_ON_THOSE)]
+    jobs = _KERNELS + _BUILT_ON_THOSE + (_WIDE_PANELS if _core.simd() == "avx512" else [])
+    pairs = [_busy_and_silent(_FLEET), *((job, job) for job in jobs)]
     return _judge(pairs, (_core.simd(), _core.crypto()))
 
 

@@ -79,6 +79,7 @@ KERNELS: list[Word] = [
     *("routines", 270, 2101, 1),  # Several tiles, which are skewed and fetched ahead.
     *("routines", 270, 2048, 3),  # Rows whose addresses collide in the cache.
     *(word for count in (66, 150) for word in ("routines", count, 64, 1)),  # Rows in panels.
+    *("routines", 1101, 128, 1),  # Wide panels.
     *("routines", 1030, 1024, 1),  # Panels in several tiles, which are fetched ahead.
     *("routines", 4104, 8, 3),  # Merges that threads share.
     *("routines", 66006, 1, 3),  # Keys in several tiles, and loops that are split.

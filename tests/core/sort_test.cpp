@@ -80,11 +80,11 @@ TEST_P(Sorting, InPanelsOfAnyLength) {
   for (size_t count = 60; count < 140; count++) check(count, 1, count % 2 == 0 ? 64 : 192, false);
 }
 
-// Long sorts slide such rows onto cache lines, and must not touch the bytes around them.
+// Such rows slide onto cache lines, either way, and the bytes around them must not be touched.
 TEST_P(Sorting, AtAnyAddress) {
   for (const size_t count : {100, 1024, 2051, 4096}) {
     for (const size_t offset : {1, 16, 48}) {
-      const size_t width = count == 2051 ? 1024 : 64;
+      const size_t width = count == 2051 ? 1024 : offset == 16 ? 128 : 64;
       std::vector<SecretWord> keys(count);
       for (SecretWord& key : keys) key = draw();
       const Machine machine = machine_for(count, width);
@@ -96,8 +96,10 @@ TEST_P(Sorting, AtAnyAddress) {
       Memory memory(offset + count * width);
       std::vector<uint8_t> expected(memory.bytes().data(), memory.bytes().data() + offset);
       std::ranges::copy(aligned.before, memory.bytes().data() + offset);
-      replay(machine, tape, aligned.rows);
-      replay(machine, tape, {memory.bytes().data() + offset, count, width});
+      for (const Rows rows : {aligned.rows, {memory.bytes().data() + offset, count, width}}) {
+        replay(machine, tape, rows);
+        compact(machine, rows, ConstBytes(aligned.before).first(count));
+      }
       expected.insert(expected.end(), aligned.rows.data, aligned.rows.data + count * width);
       ASSERT_TRUE(std::ranges::equal(memory.bytes(), expected)) << count << " at " << offset;
     }
@@ -114,6 +116,59 @@ TEST_P(Sorting, MergesAnyRuns) {
   check(5 * 1500, 1500, 16, true);
   check(2 * 70001, 70001, 8, false);
 }
+
+TEST_P(Sorting, InWidePanelsOfAnyLength) {
+  for (const size_t count : {511, 512, 513, 575, 576, 577, 1023, 1089, 4097, 4700}) {
+    check(count, 1, count % 2 == 0 ? 128 : 384, false);
+  }
+  check(33000, 1, 128, false);
+}
+
+class MergingToExpand : public OnEveryPath {
+ protected:
+  // About `percent` of the rows have a place, which is their key. The last run has the extra rows.
+  void check(size_t runs, size_t run, size_t extra, size_t width, unsigned percent) {
+    const size_t count = runs * run + extra;
+    SCOPED_TRACE(testing::Message() << count << " rows of " << width << " in runs of " << run);
+    std::vector<uint64_t> places(count);
+    for (size_t i = 0; i < count; i++) places[i] = generator_() % 100 < percent ? i : kNowhere;
+    std::ranges::shuffle(places, generator_);
+    for (size_t i = 0; i < runs; i++) {
+      std::sort(&places[i * run], places.data() + (i + 1 < runs ? (i + 1) * run : count));
+    }
+
+    const Machine machine = machine_for(count, width);
+    Memory switches(tape_bytes(count, run, Tape::Kind::merge_to_expand));
+    Tape tape{.switches = switches.bytes(), .kind = Tape::Kind::merge_to_expand};
+    std::vector<SecretWord> keys(places.begin(), places.end());
+    merge(machine, {keys}, run, tape);
+    ASSERT_TRUE(std::ranges::is_sorted(keys, {}, [](SecretWord key) { return key.raw(); }));
+    Table table(count, width, generator_);
+    table.number();
+    replay_and_expand(machine, tape, table.rows, keys);
+    ASSERT_TRUE(table.is_permuted());
+    for (size_t i = 0; i < count; i++) {
+      ASSERT_TRUE(places[i] == kNowhere || table.number_at(places[i]) == i) << i;
+    }
+  }
+};
+
+TEST_P(MergingToExpand, FromAnyRuns) {
+  for (size_t count = 2; count < 80; count++) check(count, 1, 0, count % 2 == 0 ? 64 : 20, 60);
+  for (const size_t runs : {2, 3, 4, 7}) {
+    for (const size_t run : {63, 64, 273}) {
+      for (const size_t extra : {0, 1, 62}) check(runs, run, extra, 64, runs % 2 == 0 ? 100 : 40);
+    }
+  }
+}
+
+TEST_P(MergingToExpand, AcrossManyTiles) {
+  check(577, 1, 0, 128, 3);
+  check(17011, 1, 0, 256, 90);
+  check(4, 5003, 12, 256, 70);
+}
+
+TEEMS_ON_EVERY_PATH(MergingToExpand);
 
 TEST(Tape, TakesUnderTwoBitsForEachSwitch) {
   const size_t count = size_t{1} << 18U;

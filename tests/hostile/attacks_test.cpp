@@ -225,31 +225,35 @@ TEST_F(KeysAndRestarts, ATokenOutlivesARestartButNotARollback) {
   EXPECT_FALSE(delivers(token));
 }
 
-// The obvious search, at the lengths where the quick one changes its course.
-TEST(ATokensIncarnation, IsTheLastThatBeganByItsEpoch) {
-  Prng prng(1);
+// With more tokens than one search takes. tests/core holds the search itself to the obvious one.
+TEST(ASpentTokensMac, CoversTheIncarnationOfItsOwnEpoch) {
+  constexpr size_t kTokens = 2 * IncarnationIndex::kMostEpochs + 5;
   const auto restarts = std::make_unique<RestartHistory>();
+  ServerKeys keys{};
   Memory memory{};
   memory.restarts = restarts.get();
+  memory.keys = &keys;
   const Home home(memory);
-  uint64_t epoch = 3;
-  for (const size_t length : {1, 8, 9, 63, 64, 65, 129, 1023, 1024}) {
-    while (restarts->incarnations < length) {
-      epoch += prng.below(3);  // Some ran no epoch.
-      restarts->history[restarts->incarnations++] = {{prng.next(), prng.next()}, epoch};
-    }
-    for (uint64_t granted = 0; granted < epoch + 2; granted++) {
-      IncarnationId due{};
-      for (const Incarnation& each : std::span(restarts->history).first(length)) {
-        if (each.first_epoch <= granted) due = each.id;
-      }
-      for (auto simd = static_cast<int>(platform::chosen_simd()); simd >= 0; simd--) {
-        std::array<MacBlock, kMacBlocks> blocks;
-        TokenMacs(home, static_cast<oblivious::Simd>(simd), 1, blocks)
-            .set_spent(0, {granted | (uint64_t{5} << 48U), 0, {0, 0}}, {0, 0}, {0, 0});
-        ASSERT_EQ(load<IncarnationId>(bytes_of(blocks.back()).data()), due) << length;
-      }
-    }
+  const auto index = std::make_unique<IncarnationIndex>();
+  World world(1, {});
+  const auto token = [](uint64_t epoch) { return Token{epoch | (uint64_t{5} << 48U), 0, {0, 0}}; };
+
+  std::vector<MacBlock> granted;
+  for (uint64_t epoch = 1; epoch <= kTokens; epoch++) {
+    restarts->history[restarts->incarnations++] = {{world.prng.next(), world.prng.next()}, epoch};
+    std::array<MacBlock, kMacBlocks> blocks;
+    TokenMacs one(home, platform::chosen_simd(), *index, 1, blocks);
+    one.set_granted(0, token(epoch), {0, 0}, {0, 0});
+    one.compute(*world.suite);
+    granted.push_back(one.mac(0));
+  }
+
+  std::vector<MacBlock> blocks(kMacBlocks * kTokens);
+  TokenMacs spent(home, platform::chosen_simd(), *index, kTokens, blocks);
+  for (size_t i = 0; i < kTokens; i++) spent.set_spent(i, token(i + 1), {0, 0}, {0, 0});
+  spent.compute(*world.suite);
+  for (size_t i = 0; i < kTokens; i++) {
+    ASSERT_TRUE(std::ranges::equal(bytes_of(spent.mac(i)), bytes_of(granted[i]))) << i;
   }
 }
 
