@@ -39,7 +39,7 @@ Mail::Mail(Schedule& epoch, const Home& home, FieldBytes start)
   epoch.compute([this](const Context& context) { pad_absent_clients(context); });
   const Engine& engine = *find_engine(plan_.params.engine);
   if (admits) {
-    admission_.emplace(epoch, home_, engine.admits_by_hash);
+    epoch.lend([&] { admission_.emplace(epoch, home_, engine.admits_by_hash); });
     epoch.compute([this](const Context& context) { give_slots(context); });
   }
   epoch.number_rounds_from(kFirstEngineRound);

@@ -1,6 +1,7 @@
 // Cuts tables out of one block of memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -30,6 +31,18 @@ class Arena {
 #endif
     if (base_ == nullptr) return {reinterpret_cast<T*>(kNoMemory), count};
     return {reinterpret_cast<T*>(base_ + start), count};
+  }
+
+  // Takes what was taken from `start` on a second time, and more if that is too little.
+  template <class T>
+  std::span<T> take_again([[maybe_unused]] size_t start, size_t count) {
+    const size_t end = used_;
+#ifndef TEEMS_RED_ZONES  // The gaps of either use would lie in the other's tables.
+    used_ = start;
+#endif
+    const std::span<T> taken = take<T>(count);
+    used_ = std::max(used_, end);
+    return taken;
   }
 
   [[nodiscard]] size_t used() const { return used_; }

@@ -1,6 +1,7 @@
 #include "enclave/schedule.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "enclave/ecalls.hpp"
 #include "enclave/wire.hpp"
@@ -58,6 +59,18 @@ std::span<SecretWord> Schedule::take_words(size_t count) {
 oblivious::Tape Schedule::take_tape(size_t count, size_t run, oblivious::Tape::Kind kind) {
   const size_t bytes = note_rows(count) == 0 ? 0 : oblivious::tape_bytes(count, run, kind);
   return {take<uint8_t>(bytes), count, run, kind};
+}
+
+void Schedule::lend(const std::function<void()>& take_memory) {
+  lent_start_ = working_.used();
+  take_memory();
+  lent_end_ = working_.used();
+}
+
+Rows Schedule::take_spare_rows(size_t count, size_t width) {
+  const size_t start =
+      std::exchange(lent_end_, 0) == working_.used() ? lent_start_ : working_.used();
+  return {working_.take_again<uint8_t>(start, note_rows(count) * width).data(), count, width};
 }
 
 void Schedule::step(std::string name) {

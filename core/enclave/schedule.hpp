@@ -83,6 +83,10 @@ class Schedule {
   // For merging `count` keys from runs of `run`; a sort has runs of 1.
   oblivious::Tape take_tape(size_t count, size_t run = 1,
                             oblivious::Tape::Kind kind = oblivious::Tape::Kind::merge);
+  // What `take_memory` takes may be overwritten by anything that is listed after its own work.
+  void lend(const std::function<void()>& take_memory);
+  // Rows that hold rubbish whenever their taker's work begins. Taken first, they share lent memory.
+  Rows take_spare_rows(size_t count, size_t width);
 
   // What follows is measured under this name, which becomes the column step_<name>.
   void step(std::string name);
@@ -120,6 +124,8 @@ class Schedule {
   const char* refusal_ = nullptr;
   size_t step_ = 0;
   size_t most_rows_ = 0;
+  size_t lent_start_ = 0;
+  size_t lent_end_ = 0;
   uint32_t next_round_;
   uint32_t period_ = 1;
 };

@@ -31,13 +31,13 @@ MailBuffers columnsort(Schedule& epoch) {
   const Columns columns(plan.params.servers, plan.sent_rows);
   const Buckets buckets(plan, columns.items);
   const size_t room = std::max(buckets.buffer_rows, columns.items + columns.edge);
+  const Rows other = epoch.take_spare_rows(columns.servers > 1 ? room : 0, plan.params.msg_size);
   const Rows rows = epoch.take_rows(room, plan.params.msg_size);
   const auto routes = epoch.take_words(room);
 
   epoch.step("sort");
   sort_rows(epoch, rows, routes, columns.items);
   if (columns.servers > 1) {
-    const Rows other = epoch.take_rows(room, plan.params.msg_size);
     const auto send = [&](const char* name, Pattern pattern, Rows from, Rows to) {
       epoch.exchange(name,
                      {.pattern = std::move(pattern), .from = from, .to = to, .routes = routes});
@@ -55,8 +55,7 @@ MailBuffers columnsort(Schedule& epoch) {
     route_home(epoch, buckets, other, rows, routes);
   }
   epoch.step("store");
-  merge_rows(epoch, rows, routes, buckets.bucket_rows);
-  fill_slots(epoch, rows, routes, buckets.routed_rows);
+  fill_slots(epoch, rows, routes, buckets.routed_rows, buckets.bucket_rows);
   return {some_rows(rows, 0, columns.items), routes, rows};
 }
 

@@ -8,14 +8,15 @@ namespace {
 MailBuffers direct(Schedule& epoch) {
   const Params& params = epoch.plan.params;
   const Buckets buckets(epoch.plan);
+  const Rows spare =
+      epoch.take_spare_rows(params.servers > 1 ? buckets.buffer_rows : 0, params.msg_size);
   const Rows sent = epoch.take_rows(buckets.buffer_rows, params.msg_size);
   const auto routes = epoch.take_words(buckets.buffer_rows);
 
   epoch.step("deal");
   sort_rows(epoch, sent, routes, buckets.dealt_rows);
-  Rows dealt = sent;
+  const Rows dealt = params.servers > 1 ? spare : sent;
   if (params.servers > 1) {
-    dealt = epoch.take_rows(buckets.buffer_rows, params.msg_size);
     epoch.exchange("deal", {.pattern = round_robin(params.servers, buckets.share_rows),
                             .from = sent,
                             .to = dealt,

@@ -15,14 +15,45 @@ void order_rows(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t
   });
 }
 
-// Moves the first `filled` rows to their places among `count`. Rows past that can only be padding.
-void spread_rows(const Context& context, Rows rows, std::span<SecretWord> places, size_t filled,
-                 size_t count) {
-  for (size_t number = filled; number < count; number++) {
+void pad_rows(Rows rows, std::span<SecretWord> words, size_t begin, size_t end, SecretWord word) {
+  for (size_t number = begin; number < end; number++) {
     store(row_at(rows, number), kPadding);
-    places[number] = oblivious::kNowhere;
+    words[number] = word;
   }
-  oblivious::expand(context.machine, some_rows(rows, 0, count), places.first(count));
+}
+
+// Merges the first `count` rows, and moves them to their places among `room`. `place` turns sorted
+// routes into those.
+template <class Place>
+void spread_rows(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t count, size_t run,
+                 size_t room, Place place) {
+  const size_t fewer = std::min(count, room);
+  const size_t more = std::max(count, room);
+  // Joined, both networks must span all the rows. The last run takes up those that it lacks.
+  if (count > run && more - fewer <= fewer / 8 &&
+      (run == 1 || (more - count < run && count % run == 0))) {
+    const auto blank = epoch.take_tape(more, run, oblivious::Tape::Kind::merge_to_expand);
+    return epoch.compute([=](const Context& context) {
+      oblivious::Tape tape = blank;
+      pad_rows(rows, routes, count, more, kPadding);
+      oblivious::merge(context.machine, {routes.first(more)}, run, tape);
+      place(context, routes.first(more));
+      oblivious::replay_and_expand(context.machine, tape, some_rows(rows, 0, more),
+                                   routes.first(more));
+    });
+  }
+  order_rows(epoch, rows, routes, count, run);
+  epoch.compute([=](const Context& context) {
+    place(context, routes.first(fewer));  // Any further rows can only be padding.
+    pad_rows(rows, routes, fewer, room, oblivious::kNowhere);
+    oblivious::expand(context.machine, some_rows(rows, 0, room), routes.first(room));
+  });
+}
+
+void place_in_slots(const Context& context, std::span<SecretWord> routes) {
+  context.for_each(routes.size(), [routes, plan = context.plan](size_t i) {
+    routes[i] = select(is_real(routes[i]), slot_of(plan, routes[i]), oblivious::kNowhere);
+  });
 }
 
 void place_in_buckets(const Plan& plan, size_t bucket_rows, std::span<SecretWord> routes) {
@@ -59,25 +90,20 @@ void merge_rows(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t
 }
 
 void route_home(Schedule& epoch, const Buckets& buckets, Rows dealt, Rows routed,
-                std::span<SecretWord> routes) {
-  epoch.compute([=](const Context& context) {
-    place_in_buckets(context.plan, buckets.bucket_rows, routes.first(buckets.dealt_rows));
-    spread_rows(context, dealt, routes, buckets.dealt_rows, buckets.routed_rows);
-  });
+                std::span<SecretWord> routes, size_t run) {
+  spread_rows(
+      epoch, dealt, routes, buckets.dealt_rows, run, buckets.routed_rows,
+      [bucket_rows = buckets.bucket_rows](const Context& context, std::span<SecretWord> sorted) {
+        place_in_buckets(context.plan, bucket_rows, sorted);
+      });
   epoch.exchange(
       "route",
       {.pattern = all_to_all(buckets.bucket_rows), .from = dealt, .to = routed, .routes = routes});
 }
 
-void fill_slots(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t count) {
-  epoch.compute([=](const Context& context) {
-    const Plan& plan = context.plan;
-    const size_t filled = std::min(count, plan.home_rows);
-    context.for_each(filled, [routes, plan](size_t i) {
-      routes[i] = select(is_real(routes[i]), slot_of(plan, routes[i]), oblivious::kNowhere);
-    });
-    spread_rows(context, rows, routes, filled, plan.home_rows);
-  });
+void fill_slots(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t count,
+                size_t run) {
+  spread_rows(epoch, rows, routes, count, run, epoch.plan.home_rows, place_in_slots);
 }
 
 Rows deliver(Schedule& epoch, const Buckets& buckets, Rows dealt, Rows spare,
@@ -85,13 +111,11 @@ Rows deliver(Schedule& epoch, const Buckets& buckets, Rows dealt, Rows spare,
   const bool alone = epoch.plan.params.servers == 1;
   if (!alone) {
     epoch.step("route");
-    merge_rows(epoch, dealt, routes, buckets.share_rows);
-    route_home(epoch, buckets, dealt, spare, routes);
+    route_home(epoch, buckets, dealt, spare, routes, buckets.share_rows);
   }
   const Rows slots = alone ? dealt : spare;
   epoch.step("store");
-  merge_rows(epoch, slots, routes, buckets.bucket_rows);
-  fill_slots(epoch, slots, routes, buckets.routed_rows);
+  fill_slots(epoch, slots, routes, buckets.routed_rows, buckets.bucket_rows);
   return slots;
 }
 

@@ -33,14 +33,18 @@ void sort_rows(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t 
 // The same for rows that are a sorted run of `run` from each server.
 void merge_rows(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t run);
 
-// The round "route". `dealt` is sorted, and holds this server's share of a round-robin deal of
-// sorted rows: only that keeps a bucket from overflowing. Leaves a sorted bucket from each server
-// in `routed`.
-void route_home(Schedule& epoch, const Buckets& buckets, Rows dealt, Rows routed,
-                std::span<SecretWord> routes);
+// The next two take rows that are sorted, or else in sorted runs of `run`. They then merge them on
+// the way, in fewer passes than `merge_rows` or `sort_rows` would take before them.
+inline constexpr size_t kOneRun = kMaxRows;
 
-// Moves each row to its slot. The first `count` are sorted, and are this server's own or padding.
-void fill_slots(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t count);
+// The round "route". `dealt` holds this server's share of a round-robin deal of sorted rows: only
+// that keeps a bucket from overflowing. Leaves a sorted bucket from each server in `routed`.
+void route_home(Schedule& epoch, const Buckets& buckets, Rows dealt, Rows routed,
+                std::span<SecretWord> routes, size_t run = kOneRun);
+
+// Moves each row to its slot. The first `count` are this server's own or padding.
+void fill_slots(Schedule& epoch, Rows rows, std::span<SecretWord> routes, size_t count,
+                size_t run = kOneRun);
 
 // The steps "route" and "store", for a `dealt` that holds a sorted share from each server.
 // Returns whichever buffer ends up with the slots.

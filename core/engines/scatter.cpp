@@ -33,11 +33,11 @@ MailBuffers scatter(Schedule& epoch) {
       std::max<size_t>(1, std::min(random_bucket_size(most_for_one_home, 1, servers), dealt_rows));
   const size_t routed_rows = servers == 1 ? dealt_rows : bucket_rows * servers;
   const size_t room = std::max({dealt_rows, routed_rows, plan.home_rows});
+  const Rows dealt = epoch.take_spare_rows(servers > 1 ? room : 0, plan.params.msg_size);
   const Rows rows = epoch.take_rows(room, plan.params.msg_size);
   const auto routes = epoch.take_words(room);
 
   if (servers > 1) {
-    const Rows dealt = epoch.take_rows(room, plan.params.msg_size);
     const Bytes shares = epoch.take<uint8_t>(dealt_rows);
     const auto order = epoch.take<uint32_t>(dealt_rows);
     epoch.step("deal");
@@ -54,8 +54,7 @@ MailBuffers scatter(Schedule& epoch) {
         "route", {.pattern = all_to_all(bucket_rows), .from = dealt, .to = rows, .routes = routes});
   }
   epoch.step("store");
-  sort_rows(epoch, rows, routes, routed_rows);
-  fill_slots(epoch, rows, routes, routed_rows);
+  fill_slots(epoch, rows, routes, routed_rows, 1);
   return {some_rows(rows, 0, dealt_rows), routes, rows};
 }
 

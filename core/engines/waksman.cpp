@@ -9,8 +9,8 @@ MailBuffers waksman(Schedule& epoch) {
   const Params& params = epoch.plan.params;
   const Buckets buckets(epoch.plan);
   const size_t count = buckets.dealt_rows;
+  const Rows dealt = epoch.take_spare_rows(buckets.buffer_rows, params.msg_size);
   const Rows sent = epoch.take_rows(buckets.buffer_rows, params.msg_size);
-  const Rows dealt = epoch.take_rows(buckets.buffer_rows, params.msg_size);
   const auto routes = epoch.take_words(buckets.buffer_rows);
   const auto order = epoch.take<uint32_t>(count);
   const auto network = std::make_shared<oblivious::Waksman>(
