@@ -117,6 +117,7 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         "trace-sgx-sim": partial(simulated.trace, *chosen),
         "trace-sgx-sim-control": simulated.trace_control,
         **_for_each(chosen, "wire", wire.check),
+        **{f"wire-{name}": partial(wire.check_channel, name) for name in CHANNELS},
         "wire-control": wire.control,
         **_controls("wire", partial(wire.check, patterns=("uniform", "idle"))),
         "chat": chat.check,

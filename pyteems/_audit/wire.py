@@ -13,10 +13,11 @@ from pyteems._audit import engines
 from pyteems._audit.driver import run_shipped, words_of
 from pyteems._audit.proxy import LOOPBACK, ProxiedLauncher, Proxy, Recording
 from pyteems._audit.verdicts import demand, demand_leak, demand_no_leak
+from pyteems._fleet.channel_settings import params_on
 from pyteems._fleet.experiment import run_experiment
 from pyteems._fleet.spec import WARM_UP_EPOCHS, RunSpec
 from pyteems._formats import wire
-from pyteems._formats.params import Params, encode
+from pyteems._formats.params import Params, encode, on_channel
 from pyteems._formats.schedule import rounds_of
 
 _FLEET = Params(clients=700, servers=3, id_out=2)  # Each link needs several frames in an epoch.
@@ -28,10 +29,18 @@ View = dict[tuple[str, str], list[tuple[int, int]]]  # By sender and receiver: k
 
 def check(engine: str, patterns: Sequence[str] = _core.TRAFFIC) -> str:
     """Records a run of each traffic pattern."""
-    bodies = _bodies()
-    params = engines.fitted(_FLEET, engine)
-    runs = {pattern: _record(params, pattern) for pattern in patterns}
-    view = judge(runs, bodies)
+    return _compare(engines.fitted(_FLEET, engine), "both", patterns)
+
+
+def check_channel(name: str) -> str:
+    """The same for a channel beside the mail, alone."""
+    alone = params_on(name, {"clients": _FLEET.clients, "servers": _FLEET.servers})
+    return _compare(on_channel(alone, name), name, ("idle", "uniform", "hotspot"))
+
+
+def _compare(params: Params, channel: str, patterns: Sequence[str]) -> str:
+    runs = {pattern: _record(params, channel, pattern) for pattern in patterns}
+    view = judge(runs, _bodies())
     links = params.servers * (params.servers + 1)
     demand(len(view) == links, f"the proxy saw {len(view)} of {links} one-way links")
     kinds = {kind for frames in view.values() for kind, _ in frames}
@@ -99,9 +108,9 @@ def _bodies() -> bytes:
     return run_shipped("bodies", *words_of(_FLEET), _EPOCHS)
 
 
-def _record(params: Params, pattern: str) -> list[Recording]:
+def _record(params: Params, channel: str, pattern: str) -> list[Recording]:
     granting = _core.Swarm(encode(params), b"", {}, _core.Workload(pattern, 0, 1)).setup_epochs
-    spec = RunSpec(params, epochs=_EPOCHS - WARM_UP_EPOCHS - granting, traffic=pattern)
+    spec = RunSpec(params, channel, epochs=_EPOCHS - WARM_UP_EPOCHS - granting, traffic=pattern)
     with closing(Proxy()) as proxy:
         run_experiment(spec, launcher=ProxiedLauncher(proxy))
     return proxy.recordings

@@ -37,8 +37,7 @@ class Predecessor:
             raise InputError(_NEEDS_BOARD)
         params = self._settings.params
         present = asdict(self._settings) | asdict(params)
-        kept = {name: present[name] for name in _KEPT + _KEPT_OF_A_BOARD * has_board(params)}
-        return kept | {"tally": params.tally}
+        return {name: present[name] for name in _KEPT + _KEPT_OF_A_BOARD * has_board(params)}
 
     def check(self, successor: Settings) -> None:
         if successor.is_same_fleet(self._settings):

@@ -31,8 +31,8 @@ def test_the_strict_audit_passes_with_every_engine_and_control():
         assert any(name.startswith(family) and "control" not in name for name in passed)
     assert "chat" in passed
     for name in CHANNELS:
-        assert {f"{each}-{name}" for each in ("revealed", "trace", "delivery", "worlds")} <= passed
-        assert f"worlds-{name}-control" in passed
+        assert {f"{each}-{name}" for each in ("revealed", "trace", "delivery", "wire")} <= passed
+        assert {f"worlds-{name}", f"worlds-{name}-control"} <= passed
     if built_classes("sgx-sim"):
         assert len({name for name in passed if "-sgx-sim" in name}) == 4
     for engine in _engines.engines():
