@@ -23,15 +23,11 @@ _FIRST_FREE_PLACE = """
 SELECT min(free) FROM (SELECT 0 AS free UNION ALL SELECT place + 1 FROM follows)
 WHERE free < ? AND NOT EXISTS (SELECT 1 FROM follows WHERE place = free)
 """
-_NEXT_CELL = f"""
-SELECT coalesce(
-    (SELECT cell FROM posts WHERE number = ?),
-    (SELECT cell FROM vacated WHERE owner = ? AND tag = ? ORDER BY number),
-    (SELECT unused FROM (SELECT 1 + max(
-        coalesce((SELECT max(cell) FROM posts), -1), coalesce((SELECT max(cell) FROM vacated), -1)
-    ) AS unused) WHERE unused < ?),
-    (SELECT cell FROM vacated ORDER BY number),
-    (SELECT cell FROM posts WHERE pinned = 0 AND NOT {_UNSETTLED} ORDER BY number)
+_CLEAN_SHARE = 8  # One cell in so many is kept clean, for as long as any other can be had.
+_CLEAN = "owner IS NULL"  # Of a vacated cell.
+_FIRST_UNUSED = """
+SELECT 1 + max(
+    coalesce((SELECT max(cell) FROM posts), -1), coalesce((SELECT max(cell) FROM vacated), -1)
 )
 """
 
@@ -40,6 +36,7 @@ class BoardStore:
     def __init__(self, database: Database, params: Params) -> None:
         self._run = database.run
         self._params = params
+        self.kept_clean = params.post_keep // _CLEAN_SHARE
 
     # Follows. A number names one entry of the table for good, so a change makes a new one.
 
@@ -130,7 +127,7 @@ class BoardStore:
         It takes the cell of `replacing`, or a free one, or that of the oldest settled post that is
         not pinned. With `once` it is not sent again if it may have appeared.
         """
-        if (cell := self._cell(owner, tag, replacing)) is None:
+        if (cell := self._cell(owner, tag, replacing, once)) is None:
             return None
         self._run("DELETE FROM vacated WHERE cell = ?", cell)
         return self._run(
@@ -154,6 +151,11 @@ class BoardStore:
         self._run(f"INSERT INTO vacated SELECT NULL, cell, owner, tag {where}", *values)
         self._run(f"DELETE {where}", *values)
 
+    def release_expired(self, condition: str, *values: object) -> None:
+        """For posts whose lifetime has run out, which leaves their cells clean."""
+        self._run(f"UPDATE posts SET owner = NULL WHERE {condition}", *values)
+        self.release_all(_CLEAN)
+
     def unpin(self, condition: str, *values: object) -> None:
         self._run(f"UPDATE posts SET pinned = 0 WHERE pinned AND {condition}", *values)
 
@@ -167,8 +169,13 @@ class BoardStore:
         pinned = self._run("SELECT count(*) FROM posts WHERE pinned = 1").fetchone()[0]
         return self._params.post_keep - int(pinned)
 
+    def clean_cells(self) -> int:
+        """Those that hold nothing that anyone could read: the unused and the expired."""
+        query = f"SELECT count(*) - ({_FIRST_UNUSED}) FROM vacated WHERE {_CLEAN}"
+        return self._params.post_keep + int(self._run(query).fetchone()[0])
+
     def has_cell(self) -> bool:
-        return self._cell("", 0, None) is not None
+        return self._cell("", 0, None, True) is not None
 
     def unsettled(self) -> list[sqlite3.Row]:
         return self.posts(_UNSETTLED)
@@ -176,10 +183,29 @@ class BoardStore:
     def set_state(self, number: int, state: str, epoch: int = 0) -> None:
         self._run("UPDATE posts SET state = ?, epoch = ? WHERE number = ?", state, epoch, number)
 
-    def _cell(self, owner: str, tag: int, replacing: int | None) -> int | None:
-        """A reader can see a post vanish, so a cell goes to another tag as late as can be."""
-        (cell,) = self._run(_NEXT_CELL, replacing, owner, tag, self._params.post_keep).fetchone()
-        return None if cell is None else int(cell)
+    def _cell(self, owner: str, tag: int, replacing: int | None, once: bool) -> int | None:
+        """A reader can see a post vanish, and link it to one that appears in the same epoch.
+
+        So a cell goes to another tag as late as can be, and a post for once takes a clean one.
+        """
+        own = [("vacated WHERE owner = ? AND tag = ?", owner, tag)]
+        clean = [
+            (f"vacated WHERE {_CLEAN}",),
+            (
+                f"(SELECT ({_FIRST_UNUSED}) AS cell, 0 AS number) WHERE cell < ?",
+                self._params.post_keep,
+            ),
+        ]
+        dirty = [
+            (f"vacated WHERE NOT {_CLEAN}",),
+            (f"posts WHERE pinned = 0 AND NOT {_UNSETTLED}",),
+        ]
+        has_plenty = self.clean_cells() > self.kept_clean
+        order = [*clean, *own, *dirty] if once else [*own, *clean * has_plenty, *dirty, *clean]
+        for source, *values in [("posts WHERE number = ?", replacing), *order]:
+            for (cell,) in self._run(f"SELECT cell FROM {source} ORDER BY number LIMIT 1", *values):
+                return int(cell)
+        return None
 
     def _free_place(self) -> int | None:
         free: int | None = self._run(_FIRST_FREE_PLACE, self._params.follows).fetchone()[0]

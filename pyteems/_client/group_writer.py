@@ -1,8 +1,8 @@
 """Posts the letters to groups and tip boxes. The caller holds the transaction.
 
 An anonymous letter has a key and a stream of its own, and its posts have the letter's id as their
-serial. They are sent once, and keep their cells until they expire: a reader sees a post vanish,
-and would link it to the post that appears in the same epoch.
+serial. They are sent once, take clean cells and keep them until they expire: a reader sees a post
+vanish, and would link it to the post that appears in the same epoch.
 """
 
 import os
@@ -42,7 +42,9 @@ class GroupWriter:
             fate="committed",
         )
         if (expired := epoch - ANONYMOUS_EPOCHS - _SLACK_EPOCHS) > 0:
-            self._board.release_all("owner = ? AND once AND epoch BETWEEN 1 AND ?", OWNER, expired)
+            self._board.release_expired(
+                "owner = ? AND once AND epoch BETWEEN 1 AND ?", OWNER, expired
+            )
 
     def give_up(self, number: int) -> None:
         """On the letter of an anonymous post that may or may not be on the board."""
@@ -73,7 +75,9 @@ class GroupWriter:
         labels = self._groups.labels_of(group.number)
         label = next((each for each in labels if each.number == row["label"]), labels[-1])
         can_pin = shared_cells(store, self._board, self._params, is_file) > 0
-        has_cell = self._board.has_cell() and (can_pin or not group.is_anonymous)
+        has_cell = (
+            can_pin and self._board.clean_cells() if group.is_anonymous else self._board.has_cell()
+        )
         if label.tag in held or not has_cell or self._would_overtake(group, label, row):
             return False
         store.run("UPDATE undelivered SET label = ? WHERE letter = ?", label.number, row["letter"])

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from functools import partial
 
 from pyteems._client import downloads, erasure, tip_boxes
 from pyteems._client.board_app import BoardApp
@@ -21,11 +20,11 @@ from pyteems._formats.params import Params
 _REQUESTS, _HELLOS = 0, -1  # Tags. Those of contacts lie above, and those of groups' labels below.
 _ABSENCE_EPOCHS = 64
 _UNWRITTEN = """
-SELECT undelivered.conversation, is_file, min(is_control) AS is_control FROM undelivered
+SELECT undelivered.conversation, is_file FROM undelivered
 JOIN letters ON letters.number = letter JOIN conversations c ON c.number = undelivered.conversation
 WHERE ends_at IS NULL AND NOT blocked AND (kind != 'pair' OR posting != x'') GROUP BY 1, 2
 """
-_Queue = tuple[list[int], Callable[[int], bool]]  # Conversations, and what posts for one of them.
+_Due = tuple[int, Callable[[int], bool]]  # A conversation, and what makes its post.
 
 
 class Messenger(BoardApp):
@@ -45,8 +44,9 @@ class Messenger(BoardApp):
         self._arrived = self._last_epoch = 0  # The first and last of this stretch of presence.
         self._heard_out: set[int] = set()  # Contacts whose posts from before it have all come.
         self._held: set[int] = set()  # Tags whose posts wait to be posted again.
-        self._turns = itertools.count()
-        self._served: dict[int, int] = {}  # By conversation, its last turn.
+        self._turns, self._rounds = itertools.count(), itertools.count()
+        self._served: dict[_Due, int] = {}  # The last turn of each.
+        self._automatic_room = 0  # In the next bundle.
 
     def load(self) -> None:
         erasure.expire(self.home)
@@ -96,33 +96,50 @@ class Messenger(BoardApp):
             for post in self._board.unsettled()
             if post["repost_at"] and post["owner"] == OWNER
         }
-        for _ in range(room):
-            if not self._post_next():
-                return
+        self._fill(room)
 
     # Posting
 
-    def _post_next(self) -> bool:
-        """Conversations take turns within each queue."""
-        for numbers, post in self._queues():
-            for number in sorted(numbers, key=lambda number: self._served.get(number, -1)):
-                if number not in self._held and post(number):
-                    self._served[number] = next(self._turns)
-                    return True
+    def _fill(self, room: int) -> None:
+        """What contacts can call for goes first, in all slots but one.
+
+        So a receipt does not wait for a letter, whose time it would show, nor a letter for long.
+        """
+        slots = self.home.manifest.params.post_out
+        if room == slots:
+            self._automatic_room = slots - 1 or next(self._rounds) % 2
+        while room and self._automatic_room and self._post_one(self._automatic()):
+            room, self._automatic_room = room - 1, self._automatic_room - 1
+        while room and any(self._post_one(self._letters(is_file)) for is_file in (False, True)):
+            room -= 1
+        if room and slots == 1:
+            self._post_one(self._automatic())
+
+    def _post_one(self, due: list[_Due]) -> bool:
+        """Conversations take turns."""
+        for number, post in sorted(due, key=lambda each: self._served.get(each, -1)):
+            if number not in self._held and post(number):
+                self._served[number, post] = next(self._turns)
+                return True
         return False
 
-    def _queues(self) -> Iterator[_Queue]:
-        """The most urgent first."""
-        rows = self._store.run(_UNWRITTEN).fetchall()
-        post_text, post_file = partial(self._post_piece, False), partial(self._post_piece, True)
-        yield (
-            [number for number, is_file, is_control in rows if not is_file | is_control],
-            post_text,
-        )
-        yield self._pairs.hellos_due(), self._pairs.post_hello
-        yield [number for number, _, is_control in rows if is_control], post_text
-        yield self._pairs.receipts_due(), self._pairs.post_receipt
-        yield [number for number, is_file, _ in rows if is_file], post_file
+    def _automatic(self) -> list[_Due]:
+        controls = self._store.run(f"{_UNWRITTEN} HAVING min(is_control)")
+        return [
+            *((number, self._pairs.post_hello) for number in self._pairs.hellos_due()),
+            *((number, self._pairs.post_receipt) for number in self._pairs.receipts_due()),
+            *((number, self._post_text) for number, _ in controls),
+        ]
+
+    def _letters(self, is_file: bool) -> list[_Due]:
+        rows = self._store.run(f"{_UNWRITTEN} HAVING NOT min(is_control) AND is_file = ?", is_file)
+        return [(number, self._post_file if is_file else self._post_text) for number, _ in rows]
+
+    def _post_text(self, number: int) -> bool:
+        return self._post_piece(False, number)
+
+    def _post_file(self, number: int) -> bool:
+        return self._post_piece(True, number)
 
     def _post_piece(self, is_file: bool, number: int) -> bool:
         party = self._store.party(number)

@@ -105,9 +105,6 @@ def _take_over(home: Home, new: Home) -> None:
     _move_contacts(home, keys)
     _move_groups(home)
     BoardStore(store, new.manifest.params).start_afresh()
-    # A report was made for the old fleet's tally. What has been spent still counts.
-    store.run("DELETE FROM reports WHERE row NOT NULL")
-    store.run("UPDATE reports SET epoch = 0")
     store.scrub_after_commit()
 
 

@@ -55,8 +55,11 @@ def _check_cells(home: Home, party: Pair | GroupParty, envelope: Envelope) -> No
     """With no receipts to free them, a larger letter would overwrite its own start."""
     params, size = home.manifest.params, len(bytes(envelope))
     cells = shared_cells(home.store, home.board, params, bool(envelope.file_name))
-    is_pinned = isinstance(party, GroupParty) and party.is_anonymous
-    room = max(cells, int(not is_pinned)) * piece_bytes(params, party.kind)
+    if isinstance(party, GroupParty) and party.is_anonymous:
+        cells = max(min(cells, home.board.clean_cells()), 0)
+    else:
+        cells = max(min(cells, home.board.spare_cells() - home.board.kept_clean), 1)
+    room = cells * piece_bytes(params, party.kind)
     if size > room:
         raise InputError(
             f"{party.name!r} gives no receipts, so a letter must fit in your free cells: it has "

@@ -119,7 +119,7 @@ def test_without_receipts_nothing_answers_and_old_letters_give_way(fleet):
     fleet.sync(bob, 20)
     kept = bob.texts()[1:]
     assert (kept, kinds(bob)) == ([str(number) for number in range(40)][-len(kept) :], ["gap"])
-    assert 28 <= len(kept) < 32
+    assert 24 <= len(kept) < 32
     bob.set_receipts("alice", True)
     bob.go_online()
     fleet.run(6)
@@ -267,3 +267,13 @@ def test_what_cannot_be_a_contact_is_refused_with_its_cause(make_fleet):
 def test_a_follow_that_the_turn_has_passed_had_nothing_waiting(served, turns, passed):
     download = Download([Delivered(place, 1, (), b"") for place in served], turns[1], {})
     assert places_passed(SMALL_BOARD, download, turns[0]) == passed
+
+
+def test_with_one_slot_letters_and_receipts_take_turns(make_fleet):
+    fleet = make_fleet(SMALL_BOARD, post_out=1)
+    alice, bob, carol = acquainted(fleet, "alice", "bob", "carol")
+    for _ in range(20):
+        alice.send("bob", "out")
+        carol.send("alice", "in")
+    fleet.run(16)
+    assert (bob.texts()[:5], carol.states()[:5]) == (["out"] * 5, ["delivered"] * 5)

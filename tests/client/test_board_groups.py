@@ -151,7 +151,7 @@ def test_a_reader_is_told_of_a_gap_and_a_file_that_cannot_fit_is_refused(fleet, 
     fleet.sync(bob, 20)
     kept = bob.texts()
     assert (kept, kinds(bob)) == ([*map(str, range(50 - len(kept), 50))], ["group", "gap"])
-    assert len(kept) >= 28
+    assert len(kept) >= 24
 
 
 def test_leaving_tells_the_owner_and_an_owners_leaving_ends_the_group(fleet):
@@ -310,3 +310,18 @@ def test_group_commands_name_what_is_wrong(fleet, make_fleet):
     assert output(bob.home.folder, "group list").split() == ["team", "plain", "member", "alice"]
     listed = json.loads(output(alice.home.folder, "group list", "--json"))
     assert replace(Group(**listed[0]), members=("bob",)) == alice.groups()[0]
+
+
+def test_an_anonymous_letter_overwrites_nothing_that_a_member_could_read(fleet):
+    alice, bob = grouped(fleet, "alice", "bob")
+    bob.open_tip_box("desk", alice.create_tip_box("tips"))
+    for number in range(40):
+        bob.send("team", str(number))
+    fleet.run(24)
+    signed_posts = [post["number"] for post in posts(bob)]
+    for _ in range(4):
+        bob.send("desk", "a tip")
+    fleet.run(14)
+    assert [post["number"] for post in posts(bob) if not post["once"]] == signed_posts
+    assert alice.texts().count("a tip") == 4
+    assert "must fit" in refusal(bob.home.folder, "send", "desk", "one more")
