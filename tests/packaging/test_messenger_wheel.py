@@ -136,6 +136,19 @@ def test_it_enrols_and_exchanges_letters_with_the_whole_package(light, tmp_path)
             assert bob.inbox()[0].text == "Hello, Bob"
 
 
+def test_it_publishes_and_subscribes_with_a_filter(light, tmp_path):
+    keys = json.loads(light.teems("topic", "new", "--field", "price:int", "--json"))
+    home, events = ["--home", tmp_path / "alice"], ['{"price": 30}', '{"price": 10}']
+    options = {"clients": 2, "servers": 1, "epoch_ms": 40, "filter_depth": 4}
+    with Served(tmp_path / "fleet", "--board", **options) as fleet:
+        light.teems(
+            "user", "create", *home, "--manifest", fleet.manifest, "--insecure-no-attestation"
+        )
+        light.teems("topic", "publish", *home, "--no-wait", keys["posting_key"], *events)
+        filtered = [keys["reading_key"], "--where", "price < 20", "--count", "1"]
+        assert light.teems("topic", "subscribe", *home, *filtered).strip() == events[1]
+
+
 def test_all_that_it_lists_loads(with_bridge):
     program = """
 from pyteems import *
