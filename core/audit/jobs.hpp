@@ -54,6 +54,9 @@ void run_epochs(Paths paths, const Params& params, std::string_view pattern, uin
 // The fleet restarts this often while one of them is away.
 void run_sessions(Paths paths, size_t restarts);
 
+// An id whose holders are evicted, on the token channel and on a board.
+void run_evictions(Paths paths);
+
 Engine fleet_sort_engine();
 
 // Every oblivious routine on secret keys and rows.

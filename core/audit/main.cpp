@@ -110,6 +110,8 @@ void run_job(Paths paths, std::string_view job, Words& words) {
     run_row_sorter(paths, count, width);
   } else if (job == "sessions") {
     run_sessions(paths, words.number());
+  } else if (job == "evictions") {
+    run_evictions(paths);
   } else if (job == "waksman") {
     const auto [count, threads] = words.numbers<2>();
     run_waksman(paths, count, threads);

@@ -68,6 +68,7 @@ PROTOCOL: list[Word] = [
     *fleets(*engines.oblivious()),
     *(word for servers in (1, 3) for word in ("fleet-sort", *words_of(Params(10, servers)))),
     *SESSIONS,
+    "evictions",
     *BRIEF_CHANNELS,
     *_jobs(shape for each in CHANNELS.values() for shape in each.others),
 ]

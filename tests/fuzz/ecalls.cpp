@@ -222,7 +222,8 @@ class Host {
     const Buffer in = damaged(any_pocket());
     Buffer out = room();
     size_t written = 0;
-    world_.rules.record_nonces = what != Sealable::posts;  // A second call gives the same bytes.
+    // A second call gives the same bytes.
+    world_.rules.record_nonces = what != Sealable::posts && what != Sealable::later_epoch;
     any_node().enclave.seal(what, cursor, in, out, written);
     world_.rules.record_nonces = true;
     keep(std::move(out), written);
