@@ -125,7 +125,7 @@ class Board final : public ChannelState {
 
   void pick_posts(const Context& context) const {
     for_each_client(context, size_t{params_.follows} * params_.post_in, [&](size_t local) {
-      const std::span<uint32_t> wanted = fetch_.wanted(context.server, local);
+      const std::span<SecretWord> wanted = fetch_.wanted(local);
       std::fill(wanted.begin(), wanted.end(), 0);
       if (listening_[local] != 0) follows_.pick(local, match_.candidates(local), wanted);
     });

@@ -1,6 +1,7 @@
 // Brings cells from wherever they lie to the home servers that want them.
 //
 // Every server hears every request and answers every one, so no traffic can overflow anything.
+// Each home server sorts its own, so the others only have to merge them, and to undo that.
 #pragma once
 
 #include "channels/board_cells.hpp"
@@ -13,8 +14,8 @@ class Fetch {
   Fetch(Schedule& epoch, const Home& home, const Cells& cells);
 
   // To be filled in every epoch: a cell number + 1, or 0.
-  [[nodiscard]] std::span<uint32_t> wanted(size_t server, size_t local) const {
-    return wanted_.subspan(server * slots_ + local * post_in_, post_in_);
+  [[nodiscard]] std::span<SecretWord> wanted(size_t local) const {
+    return wanted_.subspan(local * post_in_, post_in_);
   }
   // Two rounds.
   void schedule(Schedule& epoch) const;
@@ -28,6 +29,7 @@ class Fetch {
  private:
   [[nodiscard]] size_t most_found() const;
   [[nodiscard]] size_t piece_rows() const;
+  void sort_requests(const Context& context) const;
   void answer_requests(const Context& context) const;
   void mark_wanted_cells(const Context& context) const;
   void gather_marked_cells(const Context& context) const;
@@ -37,9 +39,10 @@ class Fetch {
   Cells cells_;
   size_t post_in_;
   size_t slots_;  // One server's.
-  std::span<uint32_t> wanted_;
-  std::span<SecretWord> sorted_;
-  oblivious::Tape tape_;
+  std::span<SecretWord> wanted_;
+  std::span<SecretWord> requests_;  // Of all servers.
+  oblivious::Tape sort_tape_;
+  oblivious::Tape merge_tape_;
   Bytes starts_;
   std::span<SecretWord> places_;  // Of the cells that are wanted, as are the next two.
   Bytes marks_;

@@ -68,7 +68,7 @@ void Follows::change(size_t local, const Label& label, const uint8_t* entry) con
   }
 }
 
-void Follows::pick(size_t local, Rows candidates, std::span<uint32_t> wanted) const {
+void Follows::pick(size_t local, Rows candidates, std::span<SecretWord> wanted) const {
   SecretWord turn = notices_[local].turn_and_follow & kLow32;
   for (size_t slot = 0; slot < wanted.size(); slot++) {
     NextInTurn next(turn);
@@ -79,7 +79,7 @@ void Follows::pick(size_t local, Rows candidates, std::span<uint32_t> wanted) co
     for (size_t i = 0; i < count_; i++) {
       Candidates(params_, row_at(candidates, i)).pop_front_if(equal(chosen, i + 1));
     }
-    next.value().store_low(wanted[slot]);
+    wanted[slot] = next.value();
     served_[local * wanted.size() + slot] = chosen;
     turn = select(nonzero(chosen), chosen & nonzero(chosen ^ count_).mask(), turn);
   }

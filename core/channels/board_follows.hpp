@@ -69,7 +69,7 @@ class Follows {
 
   // Lets the follows take turns, and writes the cell number + 1 for each slot of the mailbox, or 0.
   // `candidates` has a row for each follow.
-  void pick(size_t local, Rows candidates, std::span<uint32_t> wanted) const;
+  void pick(size_t local, Rows candidates, std::span<SecretWord> wanted) const;
   // Moves the cursors past the cells that came, and says which of those may be delivered.
   void advance(const Context& context, size_t local, Rows fetched) const;
 
