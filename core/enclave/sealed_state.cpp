@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "enclave/board_layout.hpp"
 #include "enclave/server.hpp"
 
 namespace teems {
@@ -193,7 +194,9 @@ Status restore_state(Server& server, ConstBytes sealed) {
   // Native sealing keeps no one out, so even an authentic state is checked before it is an index.
   const RestartHistory& restarts = *server.memory.restarts;
   if (restarts.incarnations == 0 || restarts.incarnations > restarts.history.size() ||
-      restarts.epoch != header.epoch || restarts.epoch >= kLow48) {
+      restarts.epoch != header.epoch || restarts.epoch >= kLow48 ||
+      (later && later->epoch >= kLow48) ||
+      used_spare_banks(server.memory.accounts) > spare_banks(server.params)) {
     return Status::bad_state;
   }
   if (later) {
