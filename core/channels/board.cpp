@@ -18,7 +18,7 @@ class Board final : public ChannelState {
         listening_(epoch.take<uint8_t>(epoch.plan.max_clients)),
         cells_(epoch, home),
         follows_(epoch),
-        match_(epoch, home, cells_, follows_, listening_),
+        match_(lent_match(epoch)),
         fetch_(epoch, home, cells_) {
     if (params_.backlog > 0) log_.emplace(epoch, home, cells_, fetch_.spare_rows());
     epoch.prepare([this](const Context& context) {
@@ -93,6 +93,13 @@ class Board final : public ChannelState {
   [[nodiscard]] bool is_restored() const override { return !log_ || log_->is_restored(); }
 
  private:
+  // The fetch's buffer takes its place once the posts are picked.
+  [[nodiscard]] Match lent_match(Schedule& epoch) const {
+    std::optional<Match> match;
+    epoch.lend([&] { match.emplace(epoch, home_, cells_, follows_, listening_); });
+    return *match;  // NOLINT(bugprone-unchecked-optional-access): `lend` calls at once.
+  }
+
   [[nodiscard]] Label followed_label(crypto::Suite& suite, const uint8_t* entry) const {
     const LabelKey key = load<FollowEntry>(entry).key;
     return load<Label>(

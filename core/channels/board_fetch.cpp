@@ -17,19 +17,20 @@ Fetch::Fetch(Schedule& epoch, const Home& home, const Cells& cells)
       cells_(cells),
       post_in_(epoch.plan.params.post_in),
       slots_(epoch.plan.max_clients * post_in_),
+      all_slots_(epoch.plan.params.servers * slots_),
+      buffer_(epoch.take_spare_rows(
+          std::max({all_slots_, piece_rows(), cells.bank(0).count + cells.arriving(0).count}),
+          cells.all().width)),
       wanted_(epoch.take_words(slots_)),
-      requests_(epoch.take_words(epoch.plan.params.servers * slots_)),
+      requests_(epoch.take_words(all_slots_)),
       sort_tape_(epoch.take_tape(slots_)),
       merge_tape_(epoch.take_tape(requests_.size(), slots_)),
       starts_(epoch.take<uint8_t>(requests_.size())),
       places_(epoch.take_words(std::max(requests_.size(), cells.all().count))),
       marks_(epoch.take<uint8_t>(places_.size())),
-      answers_(epoch.take_rows(requests_.size(), cells.all().width)),
-      buffer_(epoch.take_rows(
-          std::max({requests_.size(), piece_rows(), cells.bank(0).count + cells.arriving(0).count}),
-          answers_.width)) {}
+      answers_(epoch.take_rows(requests_.size(), cells.all().width)) {}
 
-size_t Fetch::most_found() const { return std::min(requests_.size(), cells_.all().count); }
+size_t Fetch::most_found() const { return std::min(all_slots_, cells_.all().count); }
 size_t Fetch::piece_rows() const { return std::bit_ceil(std::max(most_found(), kLeastPieceRows)); }
 
 void Fetch::schedule(Schedule& epoch) const {

@@ -39,6 +39,8 @@ class Fetch {
   Cells cells_;
   size_t post_in_;
   size_t slots_;  // One server's.
+  size_t all_slots_;
+  Rows buffer_;  // For pieces of the cells, and then for the answers that arrive.
   std::span<SecretWord> wanted_;
   std::span<SecretWord> requests_;  // Of all servers.
   oblivious::Tape sort_tape_;
@@ -47,7 +49,6 @@ class Fetch {
   std::span<SecretWord> places_;  // Of the cells that are wanted, as are the next two.
   Bytes marks_;
   Rows answers_;
-  Rows buffer_;  // For pieces of the cells, and then for the answers that arrive.
 };
 
 }  // namespace teems
