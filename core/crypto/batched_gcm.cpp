@@ -52,8 +52,12 @@ void BatchedGcm::make_streams(std::span<const Box> boxes, const Nonce& nonce, si
   for (size_t i = 0; i < boxes.size(); i++) {
     encrypt_(&counters_, &round_keys_[i], &streams_[i], offsetof(Stream, text) + bytes);
   }
-  // A smaller batch would leave them here for longer than their sessions last.
-  std::memset(round_keys_.data(), 0, boxes.size() * sizeof round_keys_[0]);
+}
+
+// Smaller batches would leave them here for longer than their sessions last.
+void BatchedGcm::wipe(size_t boxes, size_t bytes) {
+  std::memset(round_keys_.data(), 0, boxes * sizeof round_keys_[0]);
+  for (size_t i = 0; i < boxes; i++) std::memset(&streams_[i], 0, offsetof(Stream, text) + bytes);
 }
 
 Block BatchedGcm::tag_of(const Stream& stream, uint8_t* ciphertext, size_t bytes) {
@@ -73,6 +77,7 @@ void BatchedGcm::seal(std::span<Box> boxes, const Nonce& nonce, size_t bytes) {
     std::memcpy(text + bytes, tag_of(streams_[i], text, bytes).data(), kTagBytes);
     release_sealed({text, bytes}, text + bytes);
   }
+  wipe(boxes.size(), bytes);
 }
 
 void BatchedGcm::open(std::span<Box> boxes, const Nonce& nonce, size_t bytes) {
@@ -86,6 +91,7 @@ void BatchedGcm::open(std::span<Box> boxes, const Nonce& nonce, size_t bytes) {
     xor_into(text, streams_[i].text.data(), bytes);
     boxes[i].authentic = release_verdict({text, bytes}, expected, claimed.data());
   }
+  wipe(boxes.size(), bytes);
 }
 
 }  // namespace teems::crypto

@@ -32,6 +32,7 @@ class BatchedGcm {
   using Encrypt = void(const void* in, const void* round_keys, void* out, uint64_t bytes);
 
   void make_streams(std::span<const Box> boxes, const Nonce& nonce, size_t bytes);
+  void wipe(size_t boxes, size_t bytes);
   // Overwrites the tag's place.
   static Block tag_of(const Stream& stream, uint8_t* ciphertext, size_t bytes);
 

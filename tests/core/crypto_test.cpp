@@ -1,3 +1,6 @@
+#include <malloc.h>
+
+#include <algorithm>
 #include <set>
 
 #include "crypto/generator.hpp"
@@ -103,6 +106,19 @@ TEST_P(Crypto, SealsBatchesAsOpenSslDoesAndRefusesOnlyTheAlteredBox) {
       ASSERT_EQ(hex(Bytes(texts[i]).subspan(size)), hex(ConstBytes(before[i]).subspan(size)));
     }
   }
+}
+
+TEST_P(Crypto, KeepsNoKeyStreamOfAnEarlierBatch) {
+  constexpr size_t kBytes = 64;
+  const auto key = counting<Block>(1);
+  const auto later_key = counting<Block>(2);
+  std::array<std::array<uint8_t, kBytes + kTagBytes>, 2> zeros{};
+  std::array<Box, 2> boxes = {
+      {{&later_key, zeros[0].data(), false}, {&key, zeros[1].data(), false}}};
+  suite().seal_each(boxes, {}, kBytes);
+  suite().seal_each(std::span(boxes).first(1), {}, kBytes);
+  const ConstBytes kept(reinterpret_cast<const uint8_t*>(&suite()), malloc_usable_size(&suite()));
+  EXPECT_TRUE(std::ranges::search(kept, std::span(zeros[1]).first(sizeof(Block))).empty());
 }
 
 TEST_P(Crypto, PermutesEachBlockOnItsOwn) {
