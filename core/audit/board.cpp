@@ -41,6 +41,7 @@ class BoardScript final : public Script {
   }
 
   void store(Fleet& fleet, uint32_t server) override {
+    expect(fleet, Status::out_of_order, Sealable::cells, server, {});
     const Buffer entries = fleet.seal(server, Sealable::posts);
     const size_t size = layout_.stored_bytes(params_.post_out);
     for (size_t at = 0; at < entries.size(); at += size) {
@@ -59,11 +60,10 @@ class BoardScript final : public Script {
 
   void restore(Fleet& fleet, uint32_t server) override {
     const auto give = [&](Status status, uint32_t client, ConstBytes stored) {
-      fleet.expect(status, server, [&](Ecalls& enclave) {
-        size_t written = 0;
-        return enclave.seal(Sealable::restored_cells, client, stored, {}, written);
-      });
+      expect(fleet, status, Sealable::restored_cells, client, stored);
     };
+    if (params_.backlog == 0) return;
+    if (stored_[server].empty()) return give(Status::bad_parcels, server, Buffer(1));
     const bool stepped = std::exchange(fleet.stepped, false);
     Buffer altered = stored_[server];
     altered.back() ^= 1U;
@@ -77,6 +77,13 @@ class BoardScript final : public Script {
   }
 
  private:
+  void expect(Fleet& fleet, Status status, Sealable what, uint32_t client, ConstBytes in) const {
+    fleet.expect(status, client % params_.servers, [&](Ecalls& enclave) {
+      size_t written = 0;
+      return enclave.seal(what, client, in, {}, written);
+    });
+  }
+
   uint64_t below(uint64_t bound) { return swarm::mix(drawn_ += swarm::kGolden) % bound; }
 
   // It serves as both of a label's secrets. The lower numbers are the more popular.

@@ -52,7 +52,7 @@ Fleet::Fleet(Paths paths, const Params& params, TaintCounts& counts,
         1,      kDoorKey};
     const ConstBytes state = states.empty() ? ConstBytes() : states[server];
     enter(server, [&](Ecalls& enclave) { return enclave.open(config, state); });
-    if (restore && !state.empty()) restore(*this, server);
+    if (restore) restore(*this, server);
     size_t written = 0;
     enter(server, [&](Ecalls& enclave) { return enclave.report({}, out_, written); });
     const Buffer key = received(written);

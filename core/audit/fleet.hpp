@@ -13,7 +13,7 @@ class Fleet {
  public:
   using Restore = std::function<void(Fleet&, uint32_t server)>;
 
-  // Opens and links the enclaves, anew or from one sealed state for each and what `restore` adds.
+  // Opens and links the enclaves, anew or from one sealed state for each. `restore` runs between.
   Fleet(Paths paths, const Params& params, TaintCounts& counts, const std::vector<Buffer>& states,
         const Restore& restore = {});
   Fleet(const Fleet&) = delete;

@@ -18,7 +18,7 @@ class Script {
   virtual void write_table(uint32_t /*client*/, Bytes /*table*/) {}
   virtual void write_bundle(uint64_t epoch, uint32_t client, uint8_t* bundle) = 0;
 
-  // For each server: in the stages `storing` and `release`, and when it has opened from a state.
+  // For each server: in the stages `storing` and `release`, and when it has opened.
   virtual void store(Fleet& /*fleet*/, uint32_t /*server*/) {}
   virtual void release(Fleet& /*fleet*/, uint32_t /*server*/) {}
   virtual void restore(Fleet& /*fleet*/, uint32_t /*server*/) {}

@@ -58,9 +58,9 @@ class Follows {
   [[nodiscard]] std::span<Follow> of(size_t local) const {
     return follows_.subspan(local * count_, count_);
   }
-  // Empty on a fleet without filters.
+  // Only on a fleet with filters.
   [[nodiscard]] std::span<Filter> filters_of(size_t local) const {
-    return filters_.empty() ? filters_ : filters_.subspan(local * count_, count_);
+    return filters_.subspan(local * count_, count_);
   }
 
   // Both take a FollowEntry, and its ranges if there are filters.

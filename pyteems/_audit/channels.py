@@ -49,7 +49,8 @@ CHANNELS = {
     ),
     "tally": Channel(
         brief=[
-            (replace(_NO_MAIL, clients=10, servers=3, tally=replace(_TALLY, window=2)), "zipf", 2),
+            (replace(_NO_MAIL, clients=10, servers=3, tally=replace(_TALLY, window=2, delta=0.025)),
+             "zipf", 2),
             (Params(5, 1, msg_size=64, backlog=2, tally=_POLL), "hotspot", 3),
         ],
         others=[
