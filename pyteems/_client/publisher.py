@@ -163,21 +163,22 @@ class Publisher(BoardApp):
         expires = lifetime + (post["epoch"] if is_committed else self.home.store.epoch() + lifetime)
         run("UPDATE topic_cells SET expires = ? WHERE post = ?", expires, number)
         if not is_committed:
-            run("REPLACE INTO topic_doubts VALUES (?, ?)", tag, post["serial"])
-            newest = "SELECT message FROM topic_doubts ORDER BY message DESC LIMIT ?"
-            run(f"DELETE FROM topic_doubts WHERE message NOT IN ({newest})", _REMEMBERED_DOUBTS)
+            self._doubt(tag, post["serial"])
 
     def prepare(self, room: int) -> None:
         """Stamps of one epoch are in random order, so ordered messages end in different bundles."""
-        if room < self.home.manifest.params.post_out:
+        params, run = self.home.manifest.params, self.home.store.run
+        if room < params.post_out:
             return
-        run = self.home.store.run
         labels = run("SELECT label FROM topic_outbox GROUP BY label ORDER BY min(number)")
         for (label,) in labels.fetchall():
             query = "SELECT * FROM topic_outbox WHERE label = ? ORDER BY number LIMIT ?"
             for message in run(query, label, room).fetchall():
                 query = "SELECT * FROM topic_unposted WHERE message = ? ORDER BY number LIMIT ?"
                 parts = run(query, message["number"], room + 1).fetchall()
+                if len(parts[0]["body"]) > params.max_body:  # It was cut for an earlier fleet.
+                    self._doubt(message["number"], message["sender"])
+                    parts = []
                 while parts and room and self._post(message, parts[0]):
                     parts, room = parts[1:], room - 1
                 if not parts:
@@ -186,6 +187,12 @@ class Publisher(BoardApp):
                     break
             if not room:
                 return
+
+    def _doubt(self, message: int, sender: int) -> None:
+        run = self.home.store.run
+        run("REPLACE INTO topic_doubts VALUES (?, ?)", message, sender)
+        newest = "SELECT message FROM topic_doubts ORDER BY message DESC LIMIT ?"
+        run(f"DELETE FROM topic_doubts WHERE message NOT IN ({newest})", _REMEMBERED_DOUBTS)
 
     def _post(self, message: sqlite3.Row, part: sqlite3.Row) -> bool:
         run, label = self.home.store.run, message["label"]

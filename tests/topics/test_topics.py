@@ -7,6 +7,7 @@ import importlib.util
 import random
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -15,9 +16,10 @@ import pytest
 
 from pyteems import Audience, TeemsError, Topic
 from pyteems._audit.worlds.stepped_fleet import SMALL_BOARD
-from pyteems._client import subscriber, topics
+from pyteems._client import publisher, subscriber, topics
 from pyteems._formats import events
 from pyteems._formats.board import Upload
+from pyteems._formats.policy import rules_of
 from pyteems._formats.topic import TopicKey, parse_posting_key
 
 FIELDS = {"price": "float", "symbol": "text"}
@@ -168,6 +170,18 @@ async def test_an_event_of_unknown_fate_is_sent_again_only_if_asked(fleet, resen
     assert await bodies(fleet, reader.subscribe(topic.reading_key), 5) == ["once"]
     label = parse_posting_key(topic.posting_key).label
     assert sum(label in bundle for bundle in writer.bundles) == 1 + resend
+
+
+@in_a_loop
+async def test_an_event_that_was_cut_for_a_fleet_with_longer_posts_is_given_up(fleet):
+    topic = Topic.new()
+    (user,) = online(fleet, "user")
+    earlier, audiences = replace(fleet.params, msg_size=2048), rules_of(topic.posting_key)
+    user._send(publisher.compose_event(earlier, audiences, "x" * 1500))
+    user.publish(topic.posting_key, "next")
+    with pytest.raises(TeemsError, match="confirm 1 event"):
+        await until_done(fleet, user.flush())
+    assert await bodies(fleet, user.subscribe(topic.reading_key), 5) == ["next"]
 
 
 @in_a_loop
