@@ -121,6 +121,7 @@ def _all_checks(folder: Path) -> dict[str, Check]:
         "wire-control": wire.control,
         **_controls("wire", partial(wire.check, patterns=("uniform", "idle"))),
         "chat": chat.check,
+        "chat-board": chat.check_board,
         "worlds": worlds.check,
         "worlds-control": worlds.control,
         "worlds-board": worlds.check_board,

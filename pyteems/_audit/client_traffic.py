@@ -10,6 +10,7 @@ import math
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,8 @@ _EPOCHS = 60
 _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 200
 # With a cycle of 1, every bundle and mailbox of a chatting client can hold a message.
-_FLEET = ["--servers=1", "--clients=4", "--epoch-ms=70", "--token-cycle=1"]
+TOKENS, BOARD = ("--token-cycle=1",), ("--board", "--post-keep=256")
+_FLEET = ["--servers=1", "--clients=4", "--epoch-ms=70"]
 _HONEST, _LEAKY = "pyteems._client.background", "pyteems._audit.leaky_client"
 _ROLES = {"chatting": _HONEST, "silent": _HONEST, "slow": _LEAKY, "unpadded": _LEAKY}
 
@@ -55,20 +57,22 @@ class TrafficReport:
         return alike and self.letters > 0 and self.controls_caught
 
 
-def audit_traffic() -> TrafficReport:
+def audit_traffic(transport: Sequence[str]) -> TrafficReport:
     """Starts a small fleet on loopback and watches four clients on it, for about ten seconds."""
     with tempfile.TemporaryDirectory(prefix="teems-traffic-") as folder:
         try:
-            return asyncio.run(asyncio.wait_for(_audit(Path(folder)), _TIMEOUT_SECONDS))
+            return asyncio.run(asyncio.wait_for(_audit(Path(folder), transport), _TIMEOUT_SECONDS))
         except TimeoutError:
             raise TeemsError("the clients under audit did not get through their epochs") from None
 
 
-async def _audit(folder: Path) -> TrafficReport:
+async def _audit(folder: Path, transport: Sequence[str]) -> TrafficReport:
     manifest, log = folder / "fleet" / "manifest.toml", folder / "serve.log"
     with log.open("w") as output:
         command = [sys.executable, "-m", "pyteems", "serve", f"--dir={manifest.parent}", *_FLEET]
-        fleet = await asyncio.create_subprocess_exec(*command, stderr=output, cwd=IMPORT_ROOT)
+        fleet = await asyncio.create_subprocess_exec(
+            *command, *transport, stderr=output, cwd=IMPORT_ROOT
+        )
     try:
         while not manifest.exists():
             if fleet.returncode is not None:
@@ -89,7 +93,7 @@ async def _watch_clients(manifest: Path, folder: Path) -> TrafficReport:
             client = await Client.create(folder / role, manifest, insecure_no_attestation=True)
             clients[role] = stack.enter_context(client)
             relay = await stack.enter_async_context(await tap.listen())
-            client.update_manifest(_rerouted(manifest, relay, folder / f"{role}.toml"))
+            client.update_manifest(rerouted(manifest, relay, folder / f"{role}.toml"))
         _start_chat(clients["chatting"], clients["slow"])
         for role, module in _ROLES.items():
             await stack.enter_async_context(online_in_background(folder.absolute() / role, module))
@@ -103,11 +107,13 @@ async def _watch_clients(manifest: Path, folder: Path) -> TrafficReport:
     )
 
 
-def _rerouted(manifest: Path, relay: asyncio.Server, path: Path) -> Path:
+def rerouted(manifest: Path, relay: asyncio.Server, path: Path, server: int = 0) -> Path:
+    """Writes a copy of the manifest that leads to the relay in place of one server."""
     fleet = Manifest.load(manifest)
     host, port = relay.sockets[0].getsockname()
-    server = dataclasses.replace(fleet.servers[0], host=host, port=port)
-    path.write_text(dataclasses.replace(fleet, servers=(server,)).dumps())
+    servers = list(fleet.servers)
+    servers[server] = dataclasses.replace(servers[server], host=host, port=port)
+    path.write_text(dataclasses.replace(fleet, servers=tuple(servers)).dumps())
     return path
 
 

@@ -29,7 +29,7 @@ def test_the_strict_audit_passes_with_every_engine_and_control():
     for family in FAMILIES:
         assert f"{family}-control" in passed
         assert any(name.startswith(family) and "control" not in name for name in passed)
-    assert "chat" in passed
+    assert {"chat", "chat-board"} <= set(passed)
     for name in CHANNELS:
         assert {f"{each}-{name}" for each in ("revealed", "trace", "delivery", "wire")} <= passed
         assert {f"worlds-{name}", f"worlds-{name}-control"} <= passed

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pyteems._audit.verdicts import demand
 from pyteems._audit.worlds.adversary import HostileContact, Intruder, make_contact
+from pyteems._audit.worlds.messenger_cases import MESSENGER_CASES
 from pyteems._audit.worlds.seizure import folded_anew, opened_parcel, opened_sessions
 from pyteems._audit.worlds.user import User, introduce
 from pyteems._audit.worlds.world import Scenario, World
@@ -249,4 +250,5 @@ CASES = {
     "renewals": Scenario(renewals, _SERVICE),
     "lanes": Scenario(lanes, replace(_SERVICE, token_in=2), Lease(renewal=4)),
     "copies": Scenario(copies, replace(_SERVICE, token_out=1, token_in=8, token_cycle=1)),
+    **MESSENGER_CASES,
 }

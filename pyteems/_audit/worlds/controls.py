@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from unittest import mock
 
 from pyteems._audit.verdicts import CheckFailedError, demand
@@ -12,10 +13,13 @@ from pyteems._audit.worlds.campaign import CAMPAIGNS, campaign
 from pyteems._audit.worlds.cases import CASES
 from pyteems._audit.worlds.world import World, compare
 from pyteems._client.address import Address
+from pyteems._client.board_store import BoardStore
 from pyteems._client.continuity import NO_INCARNATION, Continuity
 from pyteems._client.conversation import Conversation
 from pyteems._client.lease import TokenClock
 from pyteems._client.mail_handler import MailHandler
+from pyteems._client.messenger import Messenger
+from pyteems._client.pair import Pair
 from pyteems._client.planning import Flight, Plan, Planner
 from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
@@ -131,6 +135,34 @@ def _first_lane(_: World, free: Sequence[int]) -> int:
     return free[0]
 
 
+def _letters_first() -> contextlib.AbstractContextManager[object]:
+    def fill(messenger: Messenger, room: int) -> None:
+        for _ in range(room):
+            messenger._post_one(messenger._letters(False) or messenger._automatic())
+
+    return mock.patch.object(Messenger, "_fill", fill)
+
+
+def _any_freed_cell() -> contextlib.AbstractContextManager[object]:
+    release = BoardStore.release_all
+
+    def release_as_if_clean(board: BoardStore, condition: str, *values: object) -> None:
+        release(board, condition, *values)
+        board._run("UPDATE vacated SET owner = NULL")
+
+    return mock.patch.object(BoardStore, "release_all", release_as_if_clean)
+
+
+def _repeating_anonymous_posts() -> contextlib.AbstractContextManager[object]:
+    post = BoardStore.post
+
+    def post_until_sure(board: BoardStore, *arguments: Any, **options: Any) -> int | None:
+        options["once"] = False
+        return post(board, *arguments, **options)
+
+    return mock.patch.object(BoardStore, "post", post_until_sure)
+
+
 _NO_PACKET_TURNS = _always(Planner, "_has_packet_turn", True)
 CONTROLS = [
     Control(
@@ -173,4 +205,9 @@ CONTROLS = [
     Control("lasting lanes", _case("lanes"), _losing_lanes),
     Control("turns after a restore", _case("copies"), _restarting_out_of_turn),
     Control("packet turns in a campaign", _some_campaigns, _NO_PACKET_TURNS),
+    Control("receipts before letters", _case("slots"), _letters_first),
+    Control("a switch for receipts", _case("silence"), _always(Pair, "switch_receipts", None)),
+    Control("cells that stay with their label", _case("cells"), _any_freed_cell),
+    Control("clean cells", _case("tips"), _always(BoardStore, "clean_cells", 99)),
+    Control("posting once", _case("doubts"), _repeating_anonymous_posts),
 ]

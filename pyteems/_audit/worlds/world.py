@@ -37,6 +37,7 @@ class World(SteppedFleet):
         self.shared_draws = random.Random(f"shared {seed}")
         self.secret_draws = random.Random(f"secret {seed} {secret}")
         self.intruders: list[Intruder] = []
+        self.downloads: dict[str, list[object]] = {}  # Of the adversary's users on a board.
         lanes = self.params.token_in * self.params.token_cycle
         self._hostile_lanes = self.shared_draws.sample(range(lanes), min(lanes, 2))
         self._next_lane: int | None = None
@@ -112,6 +113,7 @@ class World(SteppedFleet):
         for number, intruder in enumerate(self.intruders):
             view[f"the mail of intruder {number}"] = intruder.sightings
             view[f"the notices of intruder {number}"] = intruder.notices
+        view |= {f"the mail of intruder {name}": posts for name, posts in self.downloads.items()}
         for number, servers in enumerate(self.started):
             sizes = [(client, up, len(data)) for client, up, data in servers.recording]
             view[f"the clients' frames in start {number}"] = sizes
