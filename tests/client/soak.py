@@ -1,6 +1,7 @@
 """Clients chat while they and the servers are killed at random. Prints a report as JSON.
 
 Every client is a `teems user sync` process. This process queues the letters in their homes.
+On a board they also send files, and every fourth client has a group of its contacts.
 """
 
 import argparse
@@ -39,7 +40,10 @@ class Soak:
         self.online = {number: start_sync(home) for number, home in enumerate(self.homes)}
         stack.callback(self._stop_clients)
         self.returns = {}
+        self.groups = {}  # By name, all who are in it.
+        self.file_share = 0
         self.sent = defaultdict(list)
+        self.letters = 0
         self.kills = Counter()
         self.samples = []
 
@@ -54,12 +58,41 @@ class Soak:
         for process in self.online.values():
             stop(process)
 
+    def form_groups(self):
+        def states(listing):
+            return [entry.state for client in self.clients for entry in listing(client)]
+
+        wait_for(lambda: set(states(Client.contacts)) == {"connected"}, "the contacts", 600)
+        for owner in range(0, len(self.clients), 4):
+            members, name = [other for one, other in self.pairs if one == owner], f"group{owner}"
+            self.clients[owner].create_group(name)
+            self.clients[owner].add_members(name, *map(str, members))
+            self.groups[name] = [owner, *members]
+        everyone = sum(map(len, self.groups.values()))
+        wait_for(lambda: len(states(Client.groups)) == everyone, "the invitations", 600)
+        for name, members in self.groups.items():
+            for member in members:
+                self.clients[member].accept_group(name)
+
     def send(self):
-        one, other = pair = self.rng.choice(self.pairs)
-        length = self.rng.choices([10, 200, 2000], [80, 18, 2])[0]
-        text = f"{one}>{other} #{len(self.sent[pair])} {self.rng.randbytes(length // 2).hex()}"
-        self.clients[one].send(str(other), text)
-        self.sent[pair].append(text)
+        """Order holds among the texts of one writer to one conversation, and among its files."""
+        one, other = self.rng.choice(self.pairs)
+        name, readers = str(other), [other]
+        if self.groups and self.rng.random() < 0.25:
+            name = self.rng.choice(sorted(self.groups))
+            one, *readers = self.rng.sample(self.groups[name], len(self.groups[name]))
+        is_file = self.rng.random() < self.file_share
+        length = 8000 if is_file else self.rng.choices([10, 200, 2000], [80, 18, 2])[0]
+        order = f"{one}>{name}{'+' * is_file}"
+        text = f"{order} #{self.letters} {self.rng.randbytes(length // 2).hex()}"
+        if is_file:
+            (path := self.homes[0].with_name("file")).write_text(text)
+            self.clients[one].send_file(name, path)
+        else:
+            self.clients[one].send(name, text)
+        self.letters += 1
+        for reader in readers:
+            self.sent[order, reader].append(text)
 
     def kill(self, step):
         # Client 0 is spared, so that its memory shows what a long life does.
@@ -97,21 +130,35 @@ class Soak:
             )
 
     def all_delivered(self):
-        return all(one.state == "delivered" for client in self.clients for one in client.outbox())
+        """A group gives no receipts."""
+        letters = (letter for client in self.clients for letter in client.outbox())
+        return all(one.state == ("committed" if one.group else "delivered") for one in letters)
+
+    def is_done(self):
+        arrived = sum(len(client.inbox()) for client in self.clients)
+        return self.all_delivered() and arrived >= sum(map(len, self.sent.values()))
 
     def faults(self):
         faults = Counter(lost=0, repeated=0, reordered=0, unknown=0)
         got = defaultdict(list)
         for number, client in enumerate(self.clients):
             for letter in client.inbox():
-                got[int(letter.contact), number].append(letter.text)
-        for pair in self.pairs:
+                text = letter.text or client.read_file(letter.id).decode()
+                order = text.split()[0]
+                faults["unknown"] += not order.startswith(f"{self.writer_of(letter)}>")
+                got[order, number].append(text)
+        for pair in self.sent.keys() | got.keys():
             sent, arrived = self.sent[pair], list(dict.fromkeys(got[pair]))
             faults["lost"] += len(set(sent) - set(arrived))
             faults["unknown"] += len(set(arrived) - set(sent))
             faults["repeated"] += len(got[pair]) - len(arrived)
             faults["reordered"] += arrived != [text for text in sent if text in arrived]
         return dict(faults)
+
+    @staticmethod
+    def writer_of(letter):
+        """Everyone names a contact by its number, and so does a group's roster."""
+        return letter.contact.removeprefix("~")
 
     def peaks(self):
         """In the middle and the last third of the run. The first is for filling up."""
@@ -120,13 +167,21 @@ class Soak:
         return {name: [max(sample[name] for sample in part) for part in parts] for name in LEVELS}
 
 
-def run(folder, clients, messages, kills, servers, epoch_ms, seed, **fleet_options):
-    began = time.monotonic()
+def run(folder, clients, messages, kills, servers, epoch_ms, seed, board=False, **fleet_options):
+    began, flags = time.monotonic(), ["--board"] * board
     fleet = Served(
-        folder / "fleet", clients=clients, servers=servers, epoch_ms=epoch_ms, **fleet_options
+        folder / "fleet",
+        *flags,
+        clients=clients,
+        servers=servers,
+        epoch_ms=epoch_ms,
+        **fleet_options,
     )
     with fleet, contextlib.ExitStack() as stack:
         soak = Soak(fleet, folder, clients, seed, stack)
+        if board:
+            soak.form_groups()
+            soak.file_share = 0.05
         for step in range(kills):
             for _ in range(step, messages, kills):
                 soak.send()
@@ -137,12 +192,15 @@ def run(folder, clients, messages, kills, servers, epoch_ms, seed, **fleet_optio
             soak.revive(step)
         soak.revive(kills + ABSENT_STEPS)
         with contextlib.suppress(TimeoutError):
-            wait_for(lambda: soak.pass_epochs(2) or soak.all_delivered(), "delivery", 200)
+            wait_for(lambda: soak.pass_epochs(2) or soak.is_done(), "delivery", 200)
         faults, peaks = soak.faults(), soak.peaks()
-        level = all(last <= GROWTH_LIMIT * middle for middle, last in peaks.values())
+        # A board's log grows until it is cut, which takes longer than a soak.
+        bounded = [peak for name, peak in peaks.items() if not board or name != "fleet_disk"]
+        level = all(last <= GROWTH_LIMIT * middle for middle, last in bounded)
         return {
             "passed": soak.all_delivered() and level and not any(faults.values()),
-            "sent": sum(map(len, soak.sent.values())),
+            "sent": soak.letters,
+            "due": sum(map(len, soak.sent.values())),
             "all_acknowledged": soak.all_delivered(),
             **faults,
             "kills": dict(soak.kills),
@@ -157,6 +215,7 @@ def main():
     defaults = {"clients": 50, "messages": 5000, "kills": 100, "servers": 2, "epoch-ms": 500}
     for name, default in (defaults | {"seed": 0}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    parser.add_argument("--board", action="store_true", help="with groups and files")
     options = parser.parse_args()
     if options.clients < 2 or options.kills < 3:
         parser.error("a soak needs at least 2 clients and 3 kills")

@@ -5,7 +5,10 @@ import random
 
 import pytest
 
+from pyteems._audit.verdicts import CheckFailedError
+from pyteems._audit.worlds.stepped_fleet import SMALL_BOARD
 from pyteems._audit.worlds.user import introduce
+from pyteems._client.pair_posts import Chunk
 from pyteems._client.session_handler import SessionHandler
 from pyteems._client.stream import Stream
 
@@ -80,9 +83,12 @@ class Pair:
         return all(set(user.states()) <= {"delivered"} for user in self.users)
 
 
-def restore_at_random(make_fleet, seed):
+def restore_at_random(make_fleet, seed, transport):
     rng = random.Random(seed)
-    pair = Pair(make_fleet(seed=seed, token_cycle=rng.choice([1, 2])), rng)
+    if transport == "board":
+        pair = Pair(make_fleet(SMALL_BOARD, seed=seed), rng)
+    else:
+        pair = Pair(make_fleet(seed=seed, token_cycle=rng.choice([1, 2])), rng)
     for _ in range(3):
         # Where only one side has written since the copy, no offset gives the restore away.
         writers = rng.sample(pair.users, rng.choice([1, 1, 1, 2]))
@@ -104,14 +110,20 @@ def restore_at_random(make_fleet, seed):
     pair.settle()
 
 
+@pytest.mark.parametrize("transport", ["token", "board"])
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_delivered_means_received_and_later_letters_arrive(make_fleet, seed):
-    restore_at_random(make_fleet, seed)
+def test_delivered_means_received_and_later_letters_arrive(make_fleet, seed, transport):
+    restore_at_random(make_fleet, seed, transport)
 
 
-def test_it_catches_a_client_that_compares_only_offsets(make_fleet, monkeypatch):
+@pytest.mark.parametrize(
+    ("transport", "sign"),
+    [("token", "delivered but never received"), ("board", "never received|not reached")],
+)
+def test_it_catches_a_client_that_compares_only_offsets(make_fleet, monkeypatch, transport, sign):
     monkeypatch.setattr(Stream, "_crcs_agree", lambda *_: True)
+    monkeypatch.setattr(Chunk, "end_crc", 0)
     monkeypatch.setattr(SessionHandler, "_is_old_copy", lambda *_: False)
-    with pytest.raises(AssertionError, match="delivered but never received"):  # noqa: PT012
+    with pytest.raises((AssertionError, CheckFailedError), match=sign):  # noqa: PT012
         for seed in range(12):
-            restore_at_random(make_fleet, seed)
+            restore_at_random(make_fleet, seed, transport)
