@@ -1,10 +1,13 @@
 """Client processes on a fleet that `teems serve` runs."""
 
 import asyncio
+import contextlib
 import json
+import os
 import random
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -35,19 +38,25 @@ async def create(fleet, home, **options):
 
 
 def test_the_commands_in_the_readme(tmp_path):
-    section = README.read_text().split("## Send a message\n")[1].split("\n## ")[0]
-    serve, commands = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[:2]
+    section = README.read_text().split("## The messenger\n")[1].split("\n## ")[0]
+    serve, *commands = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
     assert (README.parent / re.search(r"!\[.*\]\((.*)\)", section)[1]).is_file()
     teems = f'teems() {{ {shlex.quote(sys.executable)} -m pyteems "$@"; }}\n'
-    fleet = start(*shlex.split(serve, comments=True)[1:], cwd=tmp_path)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(stop, start(*shlex.split(serve, comments=True)[1:], cwd=tmp_path))
         wait_for(lambda: list(tmp_path.glob("*/manifest.toml")), "the manifest")
-        output = subprocess.check_output(
-            ["bash", "-ec", teems + commands], cwd=tmp_path, env=ENVIRONMENT, text=True
+        shell = subprocess.Popen(
+            ["bash", "-ec", "".join([teems, *commands])],
+            cwd=tmp_path,
+            env=ENVIRONMENT,
+            stdout=stack.enter_context((tmp_path / "output").open("w")),
+            start_new_session=True,
         )
-    finally:
-        stop(fleet)
-    assert output.endswith("alice: Hello, Bob\n")
+        stack.callback(os.killpg, shell.pid, signal.SIGTERM)  # Those who stay online.
+        assert shell.wait() == 0
+    shown = re.findall(r"^\S+ \S+  (.*)", (tmp_path / "output").read_text(), re.MULTILINE)
+    hello, before = "alice: Hello, Bob", "[desk] alice: Who has the photos?"
+    assert shown == [hello, hello, before, "[desk] alice: Just the two of us", before]
 
 
 def test_offline_mail_outlasts_a_restart_and_a_file_arrives_whole(tmp_path):
