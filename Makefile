@@ -20,7 +20,8 @@ SINGLES := $(filter-out $(UNPARSABLE) $(foreach unit,$(UNITS),$(call sources_of,
 TIDIED := $(UNITS:%=build/tidy/%.unit) $(SINGLES:%=build/tidy/%.ok)
 
 .PHONY: run test lint lint-python lint-format lint-types lint-tidy test-core test-python format \
-  check-install messenger-wheel clean build-sanitized test-sanitized fuzz
+  check-install clean build-sanitized test-sanitized fuzz messenger-wheel wheel test-aarch64 \
+  check-deploy check-container
 
 run: build-run
 	@$(BIN)/teems short-test
@@ -102,6 +103,22 @@ format: .venv/test.ok
 
 messenger-wheel:
 	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist ./messenger
+
+wheel: system-run
+	scripts/build-wheel.sh
+
+test-aarch64:
+	@scripts/install-system-packages.sh aarch64
+	JOBS=$(JOBS) scripts/test-aarch64.sh
+
+check-deploy: build-test
+	@scripts/install-system-packages.sh deploy
+	promtool check rules deploy/alerts.yml
+	$(BIN)/pytest tests/packaging/test_deploy.py
+
+check-container:
+	@scripts/install-system-packages.sh container
+	scripts/check-container.sh $(BUILDAH_FLAGS)
 
 check-install: .venv/test.ok
 	scripts/check-install.sh

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Usage: install-system-packages.sh run|test
-# Installs the Debian or Ubuntu packages that `make run` or `make test` needs, if any are missing.
+# Usage: install-system-packages.sh run|test|aarch64|deploy|container
+# Installs the Debian or Ubuntu packages that a make target needs, if any are missing.
 set -eu
 
 for_run="g++ cmake ninja-build libssl-dev"
@@ -17,8 +17,14 @@ servers="$servers prosody go-sendxmpp"
 
 python=${PYTHON:-python3}
 needed=$for_run
-if [ "$1" = test ]; then needed="$needed $for_test"; fi
-if [ "$1" != test ] || [ "$(id -u)" != 0 ]; then servers=""; fi
+case $1 in
+  test) needed="$needed $for_test" ;;
+  aarch64) needed="$needed g++-aarch64-linux-gnu qemu-user" servers="" ;;
+  deploy) needed="$needed systemd" servers=prometheus ;;
+  container) needed="buildah mmdebstrap" servers="" ;;
+  *) servers="" ;;
+esac
+if [ "$(id -u)" != 0 ]; then servers=""; fi
 if [ "$(uname -m)" != x86_64 ]; then for_speed=""; fi
 
 say() { echo "$*" >&2; }
@@ -56,7 +62,7 @@ install_dormant() (
     case $package in
       openssh-server) service=ssh ;;
       erlang-base) service=epmd ;;
-      munge | prosody | slurmctld | slurmd) service=$package ;;
+      munge | prometheus | prosody | slurmctld | slurmd) service=$package ;;
       *) continue ;;
     esac
     update-rc.d "$service" disable >/dev/null 2>&1 || true
@@ -94,5 +100,5 @@ if [ -n "$for_speed" ] && ! apt_install $for_speed; then
   say "Going on with OpenSSL alone, which is slower. For full speed, install:" $for_speed
 fi
 if [ -n "$servers" ] && ! install_dormant $servers; then
-  say "The tests of SSH, Slurm, Erlang and XMPP will be skipped. For those, install:" $servers
+  say "The tests that need these servers will be skipped. For those, install:" $servers
 fi
