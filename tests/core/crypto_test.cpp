@@ -1,6 +1,6 @@
 #include <malloc.h>
 
-#include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "crypto/generator.hpp"
@@ -117,8 +117,8 @@ TEST_P(Crypto, KeepsNoKeyStreamOfAnEarlierBatch) {
       {{&later_key, zeros[0].data(), false}, {&key, zeros[1].data(), false}}};
   suite().seal_each(boxes, {}, kBytes);
   suite().seal_each(std::span(boxes).first(1), {}, kBytes);
-  const ConstBytes kept(reinterpret_cast<const uint8_t*>(&suite()), malloc_usable_size(&suite()));
-  EXPECT_TRUE(std::ranges::search(kept, std::span(zeros[1]).first(sizeof(Block))).empty());
+  EXPECT_EQ(memmem(&suite(), malloc_usable_size(&suite()), zeros[1].data(), sizeof(Block)),
+            nullptr);
 }
 
 TEST_P(Crypto, PermutesEachBlockOnItsOwn) {

@@ -193,6 +193,11 @@ void swarm_side(World& world, Input& input) {
   static const crypto::Identity server{{1}, suite.x25519_public({1})};
   Params params = input.small_params();
   params.servers = 1;
+  // A swarm uses one channel at a time.
+  if (has_board(params) || has_tally(params)) {
+    params.token_out = params.token_in = params.id_out = params.id_in = 0;
+  }
+  if (has_board(params) && has_tally(params)) return;
   swarm::Swarm swarm(params, server.public_key, {{0, {}}}, {.epochs = 8});
   swarm::ClientGroup& group = swarm.group(0);
   const auto deliver = [&](Buffer frame) {
