@@ -131,7 +131,9 @@ def test_a_letter_that_began_unframed_ends_whole_and_in_order(fleet, monkeypatch
     assert (bob.read_file(3), bob.conversation().generation) == (content, 0)
 
 
-@pytest.mark.parametrize("data", [b"short", bytes(Envelope(bytes(500)))[:40], b"\xff" * 100])
+@pytest.mark.parametrize(
+    "data", [b"short", bytes(Envelope(bytes(500)))[:40], b"\xff" * 100], ids=len
+)
 def test_a_piece_that_cannot_start_a_letter_is_malformed(fleet, data):
     store = fleet.user("alice").home.store
     with store.writing(), pytest.raises(ValueError, match=r"envelope|size"):
