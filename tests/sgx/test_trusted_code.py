@@ -17,7 +17,7 @@ FUZZERS_ONLY = "#ifdef TEEMS_RED_ZONES\n#include <sanitizer/asan_interface.h>\n#
 HEADERS = {
     *("algorithm", "array", "atomic", "cstddef", "cstdint", "cstring", "initializer_list"),
     *("limits", "memory", "new", "optional", "span", "string_view", "tuple", "type_traits"),
-    *("functional", "numeric", "string"),
+    *("bit", "functional", "numeric", "string"),
     *("utility", "variant", "vector", "immintrin.h", "bearssl.h", "intel-ipsec-mb.h"),
 }
 # Memory, exceptions, the compiler's own helpers, and cipher entry points that ask the CPU nothing.
@@ -27,6 +27,7 @@ SYMBOLS = re.compile(
     | (typeinfo|vtable)\ for\ (std::(bad_\w+|exception)|__cxxabiv1::\w+)
     | __cxa_\w+ | __gxx_personality_v0 | _Unwind_Resume | _GLOBAL_OFFSET_TABLE_ | __popcountdi2
     | aes_(gcm|keyexp)_\w+_(sse|avx2|avx_gen4|vaes_avx512) | br_aes_x86ni_cbcdec_(init|run)
+    | aes_ecb_(enc_128|dec_256)_(avx|vaes_avx2) | br_ghash_pclmul
     | br_ec_c25519_m31 | br_sha2(24|56)_\w+ | teems::crypto::make_openssl_suite\(\)""",
     re.VERBOSE,
 )

@@ -12,8 +12,8 @@ _ILLEGAL = "cpuid|rdtscp?|rdpmc|syscall|sysenter|int|getsec|vmcall|sgdt|sidt|sld
 _FUNCTION_OR_ILLEGAL = re.compile(
     rf"^[0-9a-f]+ <(?P<function>.+)>:$|:\t(?P<illegal>{_ILLEGAL})\b", re.MULTILINE
 )
-# It shares a section with BearSSL's key schedule. Only the selectors call it, and nothing them.
-_NEVER_CALLED = "br_aes_x86ni_supported"
+# They share sections with BearSSL's key schedule and GHASH, and serve only its selectors.
+_NEVER_CALLED = ("br_aes_x86ni_supported", "br_ghash_pclmul_get")
 
 
 def _output(*command: str) -> str:
@@ -22,7 +22,7 @@ def _output(*command: str) -> str:
 
 def illegal_instructions(path: str, sdk_libraries: list[str]) -> list[str]:
     """Each as `instruction in function`."""
-    excused = {_NEVER_CALLED}
+    excused = set(_NEVER_CALLED)
     for library in sdk_libraries:
         excused.update(_output("nm", "--defined-only", "--just-symbols", library).split())
     function, found = None, []
