@@ -12,12 +12,15 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from noise.connection import Keypair, NoiseConnection
 
-from pyteems._client import packets
+from pyteems._client import group_posts, packets
 from pyteems._client.address import Address
+from pyteems._client.board_keys import Signer, public_key
 from pyteems._client.continuity import Claim, Continuity
-from pyteems._client.conversation import Conversation
+from pyteems._client.conversation import _FRAMED, Conversation
 from pyteems._client.envelope import Envelope
 from pyteems._client.lease import TokenClock
+from pyteems._client.pair_posts import Chunk, PairHello
+from pyteems._client.pieces import Piece
 from pyteems._client.session import Delivery, Mailbox, Session
 from pyteems._errors import TeemsError
 from pyteems._formats import wire
@@ -126,28 +129,56 @@ def end_to_end(prng):
     body = sometimes_mutate(prng, hello.seal(KEY, ADDRESS))
     if packets.Hello.claimed_sender(body) and (hello := packets.Hello.open(KEY, body)):
         ours.receive_hello(hello, TokenClock(2))
-        ours.write(b"early", ADDRESS)
+        ours.write(Piece(b"early"), ADDRESS)
 
     ratchet = copy.copy(theirs.ratchet)
     ratchet.peer_keys = ours.ratchet.own_keys
     for envelope in (Envelope(b"text"), Envelope(b"contents", "file.txt")):
-        record = ratchet.encrypt(mutate(prng, bytes(envelope)), leads=True)
+        piece = Piece(bytes(envelope), is_first=True, is_framed=prng.random() < 0.5)
+        record = ratchet.encrypt(mutate(prng, bytes(piece)), leads=True)
+        record = bytes([record[0] | _FRAMED * piece.is_framed]) + record[1:]
         theirs.stream.write(sometimes_mutate(prng, record)[: 2**16 - 1])
     plain = bytes(packets._PACKET.size) + sometimes_mutate(prng, theirs.stream.unacked)
-    body = packets._seal(KEY, bytes([0, prng.choice([1, 2])]), sometimes_mutate(prng, plain))
+    body = packets.seal_body(KEY, bytes([0, prng.choice([1, 2])]), sometimes_mutate(prng, plain))
     packet = packets.Packet.open(KEY, sometimes_mutate(prng, body))
     pieces = ours.receive(packet) if packet else []
     for piece in pieces:
         with contextlib.suppress(ValueError):  # The mail handler begins the conversation again.
-            if Envelope.size_from(piece) == len(piece):
-                name = Envelope.from_bytes(piece).file_name
+            if Envelope.size_from(piece.data) == len(piece.data):
+                name = Envelope.from_bytes(piece.data).file_name
                 assert not name.startswith(".")
                 assert not set(name) & set("/\\\0\n\x1b")
-    ours.write(b"reply", ADDRESS)
+    ours.write(Piece(b"reply"), ADDRESS)
     return pieces
 
 
-@pytest.mark.parametrize("target", [manifest, address, wire_session, end_to_end])
+def board_posts(prng):
+    """Plays a contact and member of a group, who mutates under and over the cipher."""
+
+    def sent(data):
+        return sometimes_mutate(prng, data)
+
+    signer, group = Signer(SECRET), bytes(group_posts.GROUP_ID_BYTES)
+    control = bytes(group_posts.Control(group_posts.KEYS, group, 1, name="desk"))
+    roster = group_posts.pack_roster({group_posts.NOBODY: "ann"})
+    group_posts.Control.from_bytes(mutate(prng, control))
+    group_posts.read_roster(mutate(prng, roster))
+    PairHello.claimed_sender(mutate(prng, b"\1" + prng.randbytes(200)))
+    PairHello.open(KEY, mutate(prng, prng.randbytes(400)))
+    chunk = packets.seal_body(KEY, b"\1", sent(bytes(Chunk(0, 1, 2, 3, 4, 0, b"record"))))
+    post = group_posts.GroupPost(signer.verify_key, 1, 0, sent(bytes(Piece(b"text"))))
+    data = sent(group_posts.signed(post, signer, group, 1))
+    tip = sent(group_posts.seal_tip(public_key(SECRET), KEY, data))
+    opened = (
+        group_posts.open_post(KEY, sent(group_posts.seal_post(KEY, data))),
+        group_posts.open_tip(SECRET, tip)[1],
+    )
+    posts = [group_posts.verified(each, group, 1) for each in opened]
+    assert set(posts) <= {post, None}
+    return Chunk.open(KEY, sent(chunk)) and all(posts)
+
+
+@pytest.mark.parametrize("target", [manifest, address, wire_session, end_to_end, board_posts])
 def test_mutated_input_is_read_or_refused(target):
     reached_the_end = 0
     for seed in range(ROUNDS):
