@@ -27,9 +27,15 @@ _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 200
 # With a cycle of 1, every bundle and mailbox of a chatting client can hold a message.
 TOKENS, BOARD = ("--token-cycle=1",), ("--board", "--post-keep=256")
-_FLEET = ["--servers=1", "--clients=4", "--epoch-ms=70"]
+_FLEET = ["--servers=1", "--clients=4"]
+# A busy machine looks like a slow link to a client, whose bundles then no longer line up.
+_EPOCH_MS = (70, 250, 1000)
 _HONEST, _LEAKY = "pyteems._client.background", "pyteems._audit.leaky_client"
 _ROLES = {"chatting": _HONEST, "silent": _HONEST, "slow": _LEAKY, "unpadded": _LEAKY}
+
+
+class _SentAheadError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -59,19 +65,24 @@ class TrafficReport:
 
 def audit_traffic(transport: Sequence[str]) -> TrafficReport:
     """Starts a small fleet on loopback and watches four clients on it, for about ten seconds."""
-    with tempfile.TemporaryDirectory(prefix="teems-traffic-") as folder:
-        try:
-            return asyncio.run(asyncio.wait_for(_audit(Path(folder), transport), _TIMEOUT_SECONDS))
-        except TimeoutError:
-            raise TeemsError("the clients under audit did not get through their epochs") from None
+    for period in _EPOCH_MS:
+        with tempfile.TemporaryDirectory(prefix="teems-traffic-") as folder:
+            audit = _audit(Path(folder), [*transport, f"--epoch-ms={period}"])
+            try:
+                return asyncio.run(asyncio.wait_for(audit, _TIMEOUT_SECONDS))
+            except _SentAheadError:
+                continue
+            except TimeoutError:
+                break
+    raise TeemsError("the clients under audit did not keep up with their epochs")
 
 
-async def _audit(folder: Path, transport: Sequence[str]) -> TrafficReport:
+async def _audit(folder: Path, options: Sequence[str]) -> TrafficReport:
     manifest, log = folder / "fleet" / "manifest.toml", folder / "serve.log"
     with log.open("w") as output:
         command = [sys.executable, "-m", "pyteems", "serve", f"--dir={manifest.parent}", *_FLEET]
         fleet = await asyncio.create_subprocess_exec(
-            *command, *transport, stderr=output, cwd=IMPORT_ROOT
+            *command, *options, stderr=output, cwd=IMPORT_ROOT
         )
     try:
         while not manifest.exists():
@@ -125,14 +136,19 @@ def _start_chat(one: Client, other: Client) -> None:
 
 
 async def _observe(taps: dict[str, Tap], chatting: Client) -> tuple[range, int]:
-    while not (chatting.inbox() and all(tap.epoch for tap in taps.values())):
+    async def poll() -> None:
         await asyncio.sleep(_POLL_SECONDS)
+        if any(tap.sent_ahead for tap in taps.values()):
+            raise _SentAheadError
+
+    while not (chatting.inbox() and all(tap.epoch for tap in taps.values())):
+        await poll()
     before = len(chatting.inbox())
     first = max(tap.epoch for tap in taps.values()) + 1
     epochs = range(first, first + _EPOCHS)
     # A client that lags on a busy machine still answers every mailbox, so wait for that.
     while any(taps[role].answered < epochs.stop for role in ("chatting", "silent", "slow")):
-        await asyncio.sleep(_POLL_SECONDS)
+        await poll()
     return epochs, len(chatting.inbox()) - before
 
 

@@ -18,6 +18,7 @@ class Tap:
         self.answered = 0  # The epoch of the last bundle.
         self.frames: dict[int, list[tuple[int, int]]] = defaultdict(list)  # Kinds and sizes.
         self.delays: dict[int, float] = {}  # Seconds from the mailbox before to an epoch's bundle.
+        self.sent_ahead = False  # As a client does whose round trip is long for the epoch.
         self._handed_over: dict[int, float] = {}
         self._server = server
 
@@ -48,6 +49,7 @@ class Tap:
             self._handed_over[epoch] = now
         elif kind == Kind.bundles:
             self.answered = epoch = BATCH.unpack_from(payload)[0]
+            self.sent_ahead |= 0 < self.epoch < epoch - 1
             if epoch - 1 in self._handed_over:
                 self.delays[epoch] = now - self._handed_over[epoch - 1]
         self.frames[epoch].append((kind, len(payload)))
