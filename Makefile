@@ -3,6 +3,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 export PYTHON
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Containers often set this, and each process that a test starts would then compile all it imports.
+unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-print-directory
 
 BIN := .venv/bin
@@ -60,7 +62,7 @@ fuzz: build-test build-sanitized
 	    build/fuzz/corpus-$$name || exit; done
 
 test-python: build-test
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --durations 10
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: lint-python lint-format lint-types lint-tidy
 

@@ -2,6 +2,7 @@ import random
 import secrets
 import signal
 import subprocess
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,15 @@ from pyteems._backend import check_backend
 def pytest_configure():
     # A test run in the background ignores SIGINT, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Files that ask for more time go first, so that no worker ends alone."""
+    longest = Counter()
+    for item in items:
+        if mark := item.get_closest_marker("timeout"):
+            longest[item.path] = max(longest[item.path], *mark.args)
+    items.sort(key=lambda item: -longest[item.path])
 
 
 @pytest.fixture(params=["native", "sgx-sim"])
