@@ -1,22 +1,24 @@
 """The audit of clients' traffic on a machine that is too busy for its epochs."""
 
-import asyncio
+import time
 
 import pytest
 
 from pyteems import TeemsError
 from pyteems._audit import client_traffic
 from pyteems._audit.tap import Tap
+from pyteems._formats.wire import Kind
 
 
 def test_clients_that_send_ahead_are_watched_again_and_never_judged(monkeypatch):
     fleets = set()
 
     class SlowTap(Tap):
-        async def _relay(self, reader, writer):
+        def _note(self, kind, payload):
             fleets.add(self._server.key)
-            await asyncio.sleep(0.2)
-            await super()._relay(reader, writer)
+            if kind not in (Kind.mailboxes, Kind.bundles):
+                time.sleep(0.05)  # A client times its round trips while it joins.
+            super()._note(kind, payload)
 
     monkeypatch.setattr(client_traffic, "Tap", SlowTap)
     monkeypatch.setattr(client_traffic, "_EPOCH_MS", (40, 50))
