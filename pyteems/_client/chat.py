@@ -45,6 +45,7 @@ class Chat(App[None]):
     #scroll { border: round $primary; padding: 0 1; }
     .-narrow #panes { layout: vertical; }
     .-narrow #contacts { width: 100%; height: auto; max-height: 5; }
+    .-narrow Toast { max-width: 100%; padding: 0; }
     Input, Input:focus { border: round $accent; background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -17,6 +17,7 @@ from textual.widgets import Input
 
 from pyteems import TeemsError
 from pyteems._client.chat import Chat
+from pyteems._client.chat_commands import HELP
 
 
 @pytest.fixture
@@ -207,3 +208,16 @@ def test_a_halted_chat_says_why_and_goes_on_only_with_consent(alice):
     assert is_halted()
     with on_a_terminal(alice, {}, "--accept-rollback") as (_, until):
         until(lambda _: not is_halted())
+
+
+def test_the_list_of_commands_fits_40_columns(alice):
+    async def session():
+        app = Chat(alice)
+        async with app.run_test(size=(40, 24), notifications=True) as pilot:
+            await pilot.press("f1")
+            await pilot.pause()
+            toast = app.screen.query_one("Toast")
+            assert toast.size.height == len(HELP.splitlines()) + 1
+            assert app.screen.region.contains_region(toast.region)
+
+    asyncio.run(session())
