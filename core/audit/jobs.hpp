@@ -66,7 +66,7 @@ void run_row_sorter(Paths paths, size_t count, size_t width);
 // The routines on typed columns.
 void run_tables(Paths paths, size_t count);
 // Setting and spending a Waksman network, which is much more work for its size.
-void run_waksman(Paths paths, size_t count, size_t threads);
+void run_waksman(Paths paths, size_t count, size_t width, size_t threads);
 // The way that its switches are set for millions of rows, here on few.
 void run_wide_solver(Paths paths, size_t count);
 

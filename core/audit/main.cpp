@@ -113,8 +113,8 @@ void run_job(Paths paths, std::string_view job, Words& words) {
   } else if (job == "evictions") {
     run_evictions(paths);
   } else if (job == "waksman") {
-    const auto [count, threads] = words.numbers<2>();
-    run_waksman(paths, count, threads);
+    const auto [count, width, threads] = words.numbers<3>();
+    run_waksman(paths, count, width, threads);
   } else if (job == "tables") {
     run_tables(paths, words.number());
   } else if (job == "wide-solver") {

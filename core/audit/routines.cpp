@@ -170,8 +170,8 @@ void run_row_sorter(Paths paths, size_t count, size_t width) {
   move_by_secret(workspace, [&] { replay(workspace.machine, tape, workspace.rows); });
 }
 
-void run_waksman(Paths paths, size_t count, size_t threads) {
-  Workspace workspace(paths, count, 16, threads);
+void run_waksman(Paths paths, size_t count, size_t width, size_t threads) {
+  Workspace workspace(paths, count, width, threads);
   Waksman network(count, workspace.take(Waksman::memory_bytes(count)));
   std::vector<uint32_t> order(count);
   workspace.draw(workspace.keys);

@@ -41,7 +41,7 @@ FOR_ENGINES = Params(clients=6, servers=2, msg_size=64, token_out=0, token_in=0)
 _ONE_SERVER = Params(clients=3, servers=1, msg_size=80)
 _KERNELS: list[list[Word]] = [["routines", 20, 85, 1], ["routines", 67, 64, 1]]
 _WIDE_PANELS: list[list[Word]] = [["row-sorter", 577, 128]]  # Which valgrind cannot run.
-_BUILT_ON_THOSE: list[list[Word]] = [["waksman", 9, 1], ["tables", 7]]
+_BUILT_ON_THOSE: list[list[Word]] = [["waksman", 9, 16, 1], ["tables", 7]]
 
 
 class Image(NamedTuple):

@@ -84,8 +84,8 @@ KERNELS: list[Word] = [
     *("routines", 1030, 1024, 1),  # Panels in several tiles, which are fetched ahead.
     *("routines", 4104, 8, 3),  # Merges that threads share.
     *("routines", 66006, 1, 3),  # Keys in several tiles, and loops that are split.
-    *("waksman", 67, 1),
-    *("waksman", 1100, 3),
+    *("waksman", 67, 16, 1),
+    *("waksman", 1100, 128, 3),  # Wide panels, which only this network enters upwards.
     *("wide-solver", 67),
     *("tables", 67),
 ]
