@@ -27,7 +27,7 @@ from pyteems import Client, _core, _machine
 from pyteems._audit.client_traffic import rerouted
 from pyteems._audit.tap import Tap
 from pyteems._audit.worlds.stepped_fleet import SteppedFleet, without_flushing
-from pyteems._audit.worlds.user import introduce
+from pyteems._audit.worlds.user import User, introduce
 from pyteems._client.connection import connect
 from pyteems._client.pace import Pace
 from pyteems._client.session import Joined
@@ -188,8 +188,18 @@ def time_group(folder: Path, users: int) -> int:
             member.accept_group("all")
         fleet.run_until(lambda: all(len(m.groups()[0].members) == len(members) for m in members))
         writer = members.pop()
+
+        def until_read(texts: int, *readers: User) -> int:
+            return fleet.run_until(lambda: all(len(each.inbox()) == texts for each in readers))
+
+        # The owner still has to fetch a receipt for each invitation, and follows take turns.
+        writer.send("all", "a first text")
+        others = until_read(1, *members)
+        late = others + until_read(1, owner)
+        print(f"a text at once took {others} epochs to the members, and {late} to the owner")
+        fleet.run(users // BOARD_PARAMS.post_in)
         writer.send("all", "a text")
-        return fleet.run_until(lambda: all(reader.inbox() for reader in (owner, *members)))
+        return until_read(2, owner, *members)
 
 
 def main() -> None:
