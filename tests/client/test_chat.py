@@ -29,10 +29,10 @@ def alice(fleet):
     return alice
 
 
-def chat(client, script):
+def chat(client, script, **options):
     async def session():
         app = Chat(client)
-        async with app.run_test() as pilot:
+        async with app.run_test(**options) as pilot:
             await asyncio.wait_for(script(app, pilot), 120)
 
     asyncio.run(session())
@@ -211,13 +211,11 @@ def test_a_halted_chat_says_why_and_goes_on_only_with_consent(alice):
 
 
 def test_the_list_of_commands_fits_40_columns(alice):
-    async def session():
-        app = Chat(alice)
-        async with app.run_test(size=(40, 24), notifications=True) as pilot:
-            await pilot.press("f1")
-            await pilot.pause()
-            toast = app.screen.query_one("Toast")
-            assert toast.size.height == len(HELP.splitlines()) + 1
-            assert app.screen.region.contains_region(toast.region)
+    async def script(app, pilot):
+        await pilot.press("f1")
+        await pilot.pause()
+        toast = app.screen.query_one("Toast")
+        assert toast.size.height == len(HELP.splitlines()) + 1
+        assert app.screen.region.contains_region(toast.region)
 
-    asyncio.run(session())
+    chat(alice, script, size=(40, 24), notifications=True)
