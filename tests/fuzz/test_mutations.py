@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from noise.connection import Keypair, NoiseConnection
 
 from pyteems._client import group_posts, packets
-from pyteems._client.address import Address
-from pyteems._client.board_keys import Signer, public_key
+from pyteems._client.address import Address, BoardAddress
+from pyteems._client.board_keys import Signer
 from pyteems._client.continuity import Claim, Continuity
 from pyteems._client.conversation import _FRAMED, Conversation
 from pyteems._client.envelope import Envelope
@@ -163,19 +163,23 @@ def board_posts(prng):
     roster = group_posts.pack_roster({group_posts.NOBODY: "ann"})
     group_posts.Control.from_bytes(mutate(prng, control))
     group_posts.read_roster(mutate(prng, roster))
-    PairHello.claimed_sender(mutate(prng, b"\1" + prng.randbytes(200)))
-    PairHello.open(KEY, mutate(prng, prng.randbytes(400)))
+    sender = BoardAddress.from_bytes(KEY + KEY)
+    hello = PairHello(0, 0, False, KEY, bytes(64), KEY, signer.verify_key, "note")
+    prefix = b"\1" + bytes(sender)
+    plain = packets.open_body(KEY, hello.seal(KEY, sender, signer), len(prefix))
+    greeting = sent(packets.seal_body(KEY, prefix, sent(plain)))
+    greeted = PairHello.claimed_sender(greeting) and PairHello.open(KEY, greeting)
     chunk = packets.seal_body(KEY, b"\1", sent(bytes(Chunk(0, 1, 2, 3, 4, 0, b"record"))))
     post = group_posts.GroupPost(signer.verify_key, 1, 0, sent(bytes(Piece(b"text"))))
     data = sent(group_posts.signed(post, signer, group, 1))
-    tip = sent(group_posts.seal_tip(public_key(SECRET), KEY, data))
+    tip = sent(group_posts.seal_tip(KEY, KEY, data))
     opened = (
         group_posts.open_post(KEY, sent(group_posts.seal_post(KEY, data))),
         group_posts.open_tip(SECRET, tip)[1],
     )
     posts = [group_posts.verified(each, group, 1) for each in opened]
     assert set(posts) <= {post, None}
-    return Chunk.open(KEY, sent(chunk)) and all(posts)
+    return Chunk.open(KEY, sent(chunk)) and all(posts) and greeted
 
 
 @pytest.mark.parametrize("target", [manifest, address, wire_session, end_to_end, board_posts])
